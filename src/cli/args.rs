@@ -1,0 +1,93 @@
+//! The arguments, and their help.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use super::output::Format;
+
+const EXAMPLES: &str = "\
+Examples:
+  marquetry events/                                  Open the shell on a folder
+  marquetry events/ -c 'SELECT count(*) FROM events'
+  marquetry --table t='s3://logs/2024-*' --format csv -c 'FROM t LIMIT 100'
+  marquetry events/ --option rename=user=user_id --option on_bad_file=skip -f report.sql
+
+Options for --option, read_parquet(...) and OPTIONS (...):
+  rename='old=new, ...'    types='qty BIGINT, ...'     naive_timezone=UTC
+  columns=REGEX            exclude=REGEX               on_bad_value=error|null|round
+  on_bad_file=error|skip   case_sensitive=true         hive_partitioning=false
+  ignore_table_log=true    anonymous=true
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 130 interrupted.";
+
+/// Query a folder or bucket of Parquet files as one table, however much the files disagree
+#[derive(Debug, Parser)]
+#[command(name = "marquetry", version, after_help = EXAMPLES, disable_help_subcommand = true)]
+pub(super) struct Args {
+    /// A file, folder, glob or URL, as a table named after its last part
+    #[arg(value_name = "LOCATION", value_hint = clap::ValueHint::AnyPath)]
+    pub locations: Vec<String>,
+
+    /// A table with a name of your choice. Repeat a name to give it several locations
+    #[arg(long = "table", value_name = "NAME=LOCATION", value_parser = pair)]
+    pub tables: Vec<(String, String)>,
+
+    /// An option for reading every table
+    #[arg(long = "option", value_name = "NAME=VALUE", value_parser = pair, global = true)]
+    pub options: Vec<(String, String)>,
+
+    /// Run these statements and exit
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    pub sql: Vec<String>,
+
+    /// Run this script, before any -c, and exit
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+
+    /// How to print results. Only `table` ever shortens them
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
+    pub format: Format,
+
+    /// The memory that sorts, joins and aggregations may use before they spill to disk, such as
+    /// 500MB [default: 70% of the machine's or container's]
+    #[arg(long, value_name = "SIZE", value_parser = crate::text::parse_size, global = true)]
+    pub memory_limit: Option<u64>,
+
+    /// Neither read nor write the footer cache
+    #[arg(long, global = true)]
+    pub no_cache: bool,
+
+    /// How many threads compute [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = threads, global = true)]
+    pub threads: Option<usize>,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(super) enum Command {
+    /// Show where the footer cache is and what it holds
+    Cache {
+        /// Empty it
+        #[arg(long)]
+        clear: bool,
+    },
+    /// Print a script that makes your shell complete marquetry's arguments
+    Completions { shell: clap_complete::Shell },
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.trim().is_empty())
+        .ok_or("expected a name, \"=\" and a value")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn threads(text: &str) -> Result<usize, String> {
+    let count = text.parse::<NonZeroU16>().ok().filter(|count| count.get() <= 1024);
+    count.map(|count| count.get().into()).ok_or("expected a number from 1 to 1024".to_owned())
+}

@@ -1,0 +1,192 @@
+//! Learns what one listed file holds, from memory if it has not changed and else from its footer.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use foldhash::HashMap;
+use futures::FutureExt;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use super::listing::{Address, Listed};
+use super::names::{Role, has_codec_suffix};
+use super::progress::Job;
+use super::{Root, local_path};
+use crate::error::Result;
+use crate::footer::{Content, Interner, SchemaSet, Summary, footer_range, skim};
+use crate::storage::{Fault, Handle, LocalFile, Stamp, Wrapping};
+
+/// How many fetched bytes a table keeps, so that its scan need not ask for them again.
+const KEPT_BYTES: u64 = 128 << 20;
+/// How much of a large object's end to fetch, in the hope that it holds the footer.
+const REMOTE_TAIL: u64 = 64 << 10;
+/// A bound on the footer bytes being fetched at once, in units of [`REMOTE_TAIL`].
+const TAILS_IN_FLIGHT: u32 = 2048;
+
+thread_local! {
+    /// Neighbouring files have footers of about one length, so one read is usually enough.
+    static LAST_FOOTER: Cell<u64> = const { Cell::new(0) };
+}
+
+/// What a file is remembered by.
+pub(super) fn key(path: &str, stamp: Stamp) -> [u8; 16] {
+    xxh3_128_with_seed(path.as_bytes(), stamp.version).to_le_bytes()
+}
+
+pub(super) struct Seen {
+    pub path: Box<str>,
+    pub role: Role,
+    pub stamp: Stamp,
+    pub address: Address,
+    pub content: Result<Content, Box<str>>,
+}
+
+pub(super) struct Inspector {
+    root: Root,
+    interner: Interner,
+    known: HashMap<[u8; 16], Content>,
+    job: Job,
+    footers_read: AtomicUsize,
+    kept_bytes: AtomicU64,
+    long_footers: tokio::sync::Semaphore,
+}
+
+impl Inspector {
+    pub fn new(
+        root: Root,
+        interner: Interner,
+        known: HashMap<[u8; 16], Content>,
+        job: Job,
+    ) -> Self {
+        let long_footers = tokio::sync::Semaphore::new(TAILS_IN_FLIGHT as usize);
+        Self {
+            root,
+            interner,
+            known,
+            job,
+            footers_read: 0.into(),
+            kept_bytes: 0.into(),
+            long_footers,
+        }
+    }
+
+    pub fn finish(&self) -> (Root, SchemaSet, usize) {
+        (self.root.clone(), self.interner.take(), self.footers_read.load(Relaxed))
+    }
+
+    /// Gives `None` for a file that was deleted since it was listed.
+    pub fn local(&self, file: Listed) -> Result<Option<Seen>> {
+        self.job.check()?;
+        let path = local_path(&self.root, &file.path, &file.address);
+        let mut stamp = Stamp { size: 0, version: 0, settled: false };
+        let mut look = || {
+            if !self.known.is_empty() {
+                stamp = Stamp::of(&path.metadata()?);
+                if let Some(content) = self.known.get(&key(&file.path, stamp)) {
+                    return Ok(content.clone());
+                }
+            }
+            let open = LocalFile::open(&path)?;
+            stamp = open.stamp;
+            self.read(Handle::Local(Arc::new(open)), &file)
+                .now_or_never()
+                .unwrap_or(Err(Fault::Changed))
+        };
+        let content = match (look(), &file.address) {
+            (Err(_), Address::BrokenLink) => {
+                Err(Fault::Unreadable("it is a link to nothing".to_owned()))
+            }
+            (Err(Fault::Changed), _) if !path.exists() => return Ok(None),
+            (content, _) => content,
+        };
+        self.conclude(file, stamp, content).map(Some)
+    }
+
+    pub async fn remote(&self, mut file: Listed) -> Result<Seen> {
+        let Address::Object(object) = file.address.clone() else {
+            return Err(Fault::Changed.of(file.path));
+        };
+        let content = match self.known.get(&key(&file.path, object.stamp)) {
+            Some(content) => Ok(content.clone()),
+            None => self.read(Handle::Remote(Arc::clone(&object)), &file).await,
+        };
+        if self.kept_bytes.fetch_add(object.kept(), Relaxed) > KEPT_BYTES {
+            file.address = Address::Object(Arc::new(object.bare()));
+        }
+        self.conclude(file, object.stamp, content)
+    }
+
+    /// A failure that may pass is an error, and never a bad file that an option could skip.
+    fn conclude(
+        &self,
+        Listed { path, role, address }: Listed,
+        stamp: Stamp,
+        content: Result<Content, Fault>,
+    ) -> Result<Seen> {
+        self.job.saw_one();
+        let content = match content {
+            Err(Fault::Unreadable(_)) if role > Role::Unnamed => {
+                Ok(Content::Other { has_magic: false })
+            }
+            Err(Fault::Unreadable(problem)) => Err(problem.into()),
+            Err(fault) => return Err(fault.of(self.root.show(&path))),
+            Ok(content) => Ok(content),
+        };
+        Ok(Seen { path: path.into(), role, stamp, address, content })
+    }
+
+    async fn read(&self, handle: Handle, file: &Listed) -> Result<Content, Fault> {
+        let (size, role) = (handle.size(), file.role);
+        if (size == 0 && role != Role::Named) || role == Role::NearlyData {
+            return Ok(Content::Other { has_magic: false });
+        }
+        if let (Handle::Remote(object), true) = (&handle, role != Role::Other) {
+            Box::pin(object.keep_from(if object.is_small() { 0 } else { size - REMOTE_TAIL }))
+                .await?;
+        }
+        let start = || handle.read(0..size.min(Wrapping::MAGIC_BYTES));
+        if role > Role::Data {
+            // PARE starts an encrypted file, which is data that cannot be read.
+            let has_magic = matches!(start().await?.first_chunk(), Some(b"PAR1" | b"PARE"));
+            if role == Role::Other || !has_magic {
+                return Ok(Content::Other { has_magic });
+            }
+        }
+        self.footers_read.fetch_add(1, Relaxed);
+        let plain = self.summarise(&handle).await;
+        // A wrapper that stores bytes as they are may end in a sound footer, whose offsets are off.
+        let suspect = plain.is_err() || has_codec_suffix(&file.path);
+        if let Some(wrapping) = if suspect { Wrapping::of(&start().await?) } else { None } {
+            let inside = Box::pin(handle.unwrapped(wrapping)).await?;
+            return Ok(Content::Data(self.summarise(&inside).await?, Some(wrapping)));
+        }
+        Ok(Content::Data(plain?, None))
+    }
+
+    async fn summarise(&self, handle: &Handle) -> Result<Summary, Fault> {
+        let unreadable = |damage: &str| Fault::Unreadable(damage.to_owned());
+        let size = handle.size();
+        let guess = match handle {
+            Handle::Local(_) => {
+                Some(LAST_FOOTER.get() + 512).filter(|guess| *guess <= 32 << 10).unwrap_or(512)
+            }
+            _ => 512,
+        };
+        let tail_start = size.saturating_sub(guess);
+        let tail = handle.read(tail_start..size).await?;
+        let range = footer_range(&tail, size).map_err(unreadable)?;
+        LAST_FOOTER.set(size - range.start);
+        let mut _room = None;
+        if let Handle::Remote(object) = handle {
+            let tails = ((size - range.start) / REMOTE_TAIL).min(TAILS_IN_FLIGHT.into());
+            _room = Box::pin(self.long_footers.acquire_many(tails as u32)).await.ok();
+            Box::pin(object.keep_from(range.start)).await?;
+        }
+        let footer = match range.start.checked_sub(tail_start) {
+            Some(skip) => tail.slice(skip as usize..(range.end - tail_start) as usize),
+            None => handle.read(range.clone()).await?,
+        };
+        skim(&footer, range.start, &self.interner).map_err(unreadable)
+    }
+}

@@ -1,0 +1,247 @@
+//! From locations to files: lists them, and learns what each one holds.
+
+mod glob;
+mod inspect;
+mod listing;
+mod location;
+mod names;
+mod objects;
+mod progress;
+mod table_log;
+mod walk;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
+use rayon::prelude::*;
+
+use self::inspect::{Inspector, Seen};
+use self::listing::{Address, Listed, list};
+pub(crate) use self::location::{Root, is_remote, stem};
+pub(crate) use self::names::is_data_name;
+pub use self::progress::Progress;
+use crate::error::{Error, Result};
+use crate::footer::{Content, FooterCache, Interner, Known, SchemaSet, Summary};
+use crate::notice::Notices;
+use crate::options::Options;
+use crate::storage::{Fault, Handle, LocalFile, Stamp, Stores, Wrapping, spawn};
+
+/// Footers fetched at once. The store's throttle decides how many are really in flight.
+const CONCURRENT_FOOTERS: usize = 256;
+
+/// What the tables of one session or builder share.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Environment {
+    pub stores: Stores,
+    pub cache: Option<FooterCache>,
+    pub progress: Arc<Progress>,
+    pub notices: Notices,
+}
+
+/// The files of a location at one moment, each list in the order of its paths.
+#[derive(Debug)]
+pub(crate) struct Inventory {
+    pub root: Root,
+    pub set: Arc<SchemaSet>,
+    /// Data files, sound or not.
+    pub files: Vec<DataFile>,
+    pub skipped: Vec<SkippedFile>,
+    /// How many footers had to be read, as opposed to remembered.
+    pub footers_read: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct DataFile {
+    /// Below the root.
+    pub path: Box<str>,
+    pub stamp: Stamp,
+    address: Address,
+    /// [`Content::Data`], or what is wrong with the file.
+    content: Result<Content, Box<str>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct SkippedFile {
+    pub path: Box<str>,
+    pub stamp: Stamp,
+    /// Whether a user might have expected it to be read.
+    pub looks_like_data: bool,
+    content: Content,
+}
+
+impl DataFile {
+    /// Its footer's summary, or why there is none.
+    pub fn summary(&self) -> Result<&Summary, &str> {
+        match &self.content {
+            Ok(Content::Data(summary, _)) => Ok(summary),
+            Ok(Content::Other { .. }) => Err("it is not Parquet"),
+            Err(problem) => Err(problem),
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.address, Address::Object(_))
+    }
+
+    pub fn wrapping(&self) -> Option<Wrapping> {
+        match self.content {
+            Ok(Content::Data(_, wrapping)) => wrapping,
+            _ => None,
+        }
+    }
+
+    /// Opens the version that was listed. Reads of any other fail, or [`Handle::verify`] does.
+    pub async fn open(&self, root: &Root) -> Result<Handle, Fault> {
+        let handle = match &self.address {
+            // A copy, so that the bytes go when the reading is done.
+            Address::Object(object) if object.is_small() && object.kept() < self.stamp.size => {
+                let whole = Arc::new(object.bare());
+                Box::pin(whole.keep_from(0)).await?;
+                Handle::Remote(whole)
+            }
+            Address::Object(object) => Handle::Remote(Arc::clone(object)),
+            address => Handle::Local(Arc::new(LocalFile::reopen(
+                &local_path(root, &self.path, address),
+                self.stamp,
+            )?)),
+        };
+        match self.wrapping() {
+            Some(wrapping) => Box::pin(handle.unwrapped(wrapping)).await,
+            None => Ok(handle),
+        }
+    }
+}
+
+fn local_path(root: &Root, path: &str, address: &Address) -> PathBuf {
+    match address {
+        Address::OddlyNamed(real) => real.to_path_buf(),
+        _ => [&root.absolute, path].concat().into(),
+    }
+}
+
+impl Inventory {
+    /// Finds the files of `locations`. What `earlier` or the cache knows of a file is not read again.
+    pub async fn take(
+        locations: &[String],
+        options: &Options,
+        environment: &Environment,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
+        let job = environment.progress.begin();
+        let (root, listed) = list(locations, options, environment, &job).await?;
+        let cache = environment.cache.as_ref();
+        let known =
+            earlier.map(Self::known).or_else(|| cache?.load(&root.identity)).unwrap_or_default();
+        let remembered = known.entries.len();
+        let inspector = Arc::new(Inspector::new(
+            root,
+            Interner::extending(known.set),
+            HashMap::from_iter(known.entries),
+            job.clone(),
+        ));
+
+        let (remote, local): (Vec<_>, Vec<_>) =
+            listed.into_iter().partition(|file| matches!(file.address, Address::Object(_)));
+        let shared = Arc::clone(&inspector);
+        let mut seen: Vec<Seen> = job
+            .on_all_cores(move || {
+                local
+                    .into_par_iter()
+                    .filter_map(|file| shared.local(file).transpose())
+                    .collect::<Result<_>>()
+            })
+            .await?;
+        if !remote.is_empty() {
+            let inspect = |file: Listed| {
+                let inspector = Arc::clone(&inspector);
+                let task = spawn(async move { Ok(inspector.remote(file).await) });
+                async {
+                    task.await
+                        .map_err(|fault| fault.of(crate::storage::redact(&locations.join(", "))))?
+                }
+            };
+            seen.extend(
+                stream::iter(remote)
+                    .map(inspect)
+                    .buffer_unordered(CONCURRENT_FOOTERS)
+                    .try_collect::<Vec<_>>()
+                    .await?,
+            );
+            seen.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        }
+
+        let (root, set, footers_read) = inspector.finish();
+        let mut inventory = Self {
+            root,
+            set: Arc::new(set),
+            files: Vec::with_capacity(seen.len()),
+            skipped: Vec::new(),
+            footers_read,
+        };
+        seen.into_iter().for_each(|seen| inventory.add(seen));
+        if inventory.files.is_empty() {
+            let skipped = inventory.skipped.iter().map(|file| file.path.to_string()).collect();
+            return Err(Error::NoFiles { location: inventory.root.name, skipped });
+        }
+        if let Some(cache) =
+            cache.filter(|_| footers_read > 0 || inventory.entries().count() != remembered)
+        {
+            cache.save(
+                &inventory.root.identity,
+                &inventory.set,
+                &inventory.entries().collect::<Vec<_>>(),
+            );
+        }
+        Ok(inventory)
+    }
+
+    fn add(&mut self, Seen { path, role, stamp, address, content }: Seen) {
+        match content {
+            Ok(content @ Content::Other { has_magic }) => {
+                self.skipped.push(SkippedFile {
+                    path,
+                    stamp,
+                    looks_like_data: has_magic || role.is_named_like_data(),
+                    content,
+                });
+            }
+            content => self.files.push(DataFile { path, stamp, address, content }),
+        }
+    }
+
+    /// What may be remembered of each file. What is wrong with a bad one may pass.
+    fn entries(&self) -> impl Iterator<Item = ([u8; 16], &Content)> {
+        let data = self
+            .files
+            .iter()
+            .filter_map(|file| Some((&file.path, file.stamp, file.content.as_ref().ok()?)));
+        let all =
+            data.chain(self.skipped.iter().map(|file| (&file.path, file.stamp, &file.content)));
+        all.filter(|(_, stamp, _)| stamp.settled)
+            .map(|(path, stamp, content)| (inspect::key(path, stamp), content))
+    }
+
+    fn known(&self) -> Known {
+        Known {
+            set: (*self.set).clone(),
+            entries: self.entries().map(|(key, content)| (key, content.clone())).collect(),
+        }
+    }
+
+    /// Whether this found nothing that `earlier` did not.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        let same = |(a, b): (&DataFile, &DataFile)| {
+            a.path == b.path && a.stamp == b.stamp && a.content == b.content
+        };
+        (self.files.len(), self.skipped.len()) == (earlier.files.len(), earlier.skipped.len())
+            && self.footers_read == 0
+            && self.files.iter().zip(&earlier.files).all(same)
+    }
+
+    /// A file's path as the user would type it.
+    pub fn shown(&self, file: &DataFile) -> String {
+        self.root.show(&file.path)
+    }
+}

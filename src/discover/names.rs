@@ -1,0 +1,59 @@
+//! What a file's name says about it.
+
+use crate::schema::key_value;
+
+const EXTENSIONS: [&str; 3] = ["parquet", "parq", "pq"];
+const CODECS: [&str; 13] = [
+    "gz", "gzip", "zst", "zstd", "bz2", "bzip2", "xz", "snappy", "lz4", "lz4_raw", "br", "brotli",
+    "lzo",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// The user named it, so it must be Parquet.
+    Named,
+    Data,
+    /// It has no extension, and is data if it starts with the magic.
+    Unnamed,
+    /// Such as `part-0.parquet.tmp`.
+    NearlyData,
+    Other,
+}
+
+impl Role {
+    pub fn of(name: &str) -> Self {
+        let Some((_, extensions)) = name.split_once('.') else {
+            return Self::Unnamed;
+        };
+        let last = extensions.rsplit('.').find(|part| !is_one_of(part, &CODECS));
+        if last.is_some_and(|last| is_one_of(last, &EXTENSIONS) || last == "c000") {
+            Self::Data
+        } else if extensions.split('.').any(|part| is_one_of(part, &EXTENSIONS)) {
+            Self::NearlyData
+        } else {
+            Self::Other
+        }
+    }
+
+    pub fn is_named_like_data(self) -> bool {
+        matches!(self, Self::Data | Self::NearlyData)
+    }
+}
+
+/// Whether a name ends as a Parquet file's does.
+pub(crate) fn is_data_name(name: &str) -> bool {
+    Role::of(name) == Role::Data
+}
+
+/// Writers keep their own files and unfinished work under such names.
+pub(super) fn is_hidden(name: &str, is_folder: bool) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !(is_folder && key_value(name).is_some()))
+}
+
+pub(super) fn has_codec_suffix(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, suffix)| is_one_of(suffix, &CODECS))
+}
+
+fn is_one_of(part: &str, known: &[&str]) -> bool {
+    known.iter().any(|word| word.eq_ignore_ascii_case(part))
+}

@@ -1,0 +1,298 @@
+//! Stores each distinct column definition once, and each distinct schema as a list of them.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
+
+use super::hint::Hint;
+use super::thrift::{BINARY, DAMAGED, I32, Reader, STRUCT};
+use super::{Damage, StoredColumn};
+
+/// A top-level column as some file defines it: its name, type, nullability and hint.
+pub(crate) type DefId = u32;
+/// A distinct list of definitions.
+pub(crate) type SchemaId = u32;
+
+const DEEPEST_NESTING: usize = 64;
+
+/// The distinct schemas of some files. Types stay undecoded until a query names their column.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct SchemaSet {
+    /// Each definition's thrift elements, then its hint.
+    bytes: Vec<u8>,
+    names: String,
+    defs: Vec<Def>,
+    schemas: Vec<Box<[DefId]>>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Def {
+    start: usize,
+    name_start: usize,
+    length: u32,
+    hint_length: u32,
+    name_length: u32,
+    elements: u32,
+    leaves: u32,
+}
+
+impl SchemaSet {
+    pub fn def_count(&self) -> usize {
+        self.defs.len()
+    }
+
+    pub fn schema_count(&self) -> usize {
+        self.schemas.len()
+    }
+
+    pub fn schema(&self, id: SchemaId) -> &[DefId] {
+        &self.schemas[id as usize]
+    }
+
+    pub fn name(&self, id: DefId) -> &str {
+        let def = &self.defs[id as usize];
+        &self.names[def.name_start..][..def.name_length as usize]
+    }
+
+    /// How many column chunks the definition has in each row group.
+    pub fn leaves(&self, id: DefId) -> u32 {
+        self.defs[id as usize].leaves
+    }
+
+    pub fn decode(&self, id: DefId) -> Result<StoredColumn, String> {
+        let (elements, hint) = self.source(id);
+        StoredColumn::decode(elements, self.defs[id as usize].elements as usize, hint)
+    }
+
+    /// A set of only the `used` schemas, with their definitions, and the new id of each.
+    pub(super) fn keeping(&self, used: &[SchemaId]) -> (Self, HashMap<SchemaId, SchemaId>) {
+        let (mut kept, mut def_ids, mut schema_ids) =
+            (Self::default(), HashMap::default(), HashMap::default());
+        for &schema in used {
+            let mut copy = |&id: &DefId| {
+                let (Def { elements, leaves, .. }, (bytes, hint)) =
+                    (self.defs[id as usize], self.source(id));
+                let column =
+                    RawColumn { bytes, name: self.name(id), hint: hint.to_vec(), elements, leaves };
+                *def_ids.entry(id).or_insert_with(|| kept.push(&column))
+            };
+            let defs = self.schema(schema).iter().map(&mut copy).collect();
+            schema_ids.insert(schema, kept.schemas.len() as SchemaId);
+            kept.schemas.push(defs);
+        }
+        (kept, schema_ids)
+    }
+
+    fn source(&self, id: DefId) -> (&[u8], &[u8]) {
+        let def = &self.defs[id as usize];
+        let (elements, rest) = self.bytes[def.start..].split_at(def.length as usize);
+        (elements, &rest[..def.hint_length as usize])
+    }
+
+    fn push(&mut self, column: &RawColumn<'_>) -> DefId {
+        self.defs.push(Def {
+            start: self.bytes.len(),
+            name_start: self.names.len(),
+            length: column.bytes.len() as u32,
+            hint_length: column.hint.len() as u32,
+            name_length: column.name.len() as u32,
+            elements: column.elements,
+            leaves: column.leaves,
+        });
+        self.bytes.extend_from_slice(column.bytes);
+        self.bytes.extend_from_slice(&column.hint);
+        self.names.push_str(column.name);
+        (self.defs.len() - 1) as DefId
+    }
+}
+
+/// Builds a [`SchemaSet`] from many threads at once.
+#[derive(Default)]
+pub(crate) struct Interner(RwLock<Tables>);
+
+#[derive(Default)]
+struct Tables {
+    set: SchemaSet,
+    /// Definitions with their hashes. Those of a set that was handed in are added on first use.
+    defs: HashTable<(u32, DefId)>,
+    schemas: HashMap<u128, SchemaId>,
+    /// A schema and its leaf count, by a hash of the very bytes that a footer had for it.
+    fingerprints: HashMap<u128, (SchemaId, usize)>,
+}
+
+impl Interner {
+    /// An interner that keeps the ids of `set`.
+    pub fn extending(set: SchemaSet) -> Self {
+        Self(RwLock::new(Tables { set, ..Tables::default() }))
+    }
+
+    /// The set so far, which leaves the interner empty.
+    pub fn take(&self) -> SchemaSet {
+        std::mem::take(&mut *self.0.write()).set
+    }
+
+    /// The id and leaf count of a footer's list of schema elements, with its hint.
+    pub(super) fn intern(&self, schema: &[u8], hint: &[u8]) -> Result<(SchemaId, usize), Damage> {
+        let fingerprint = xxh3_128_with_seed(schema, xxh3_64(hint));
+        if let Some(known) = self.0.read().fingerprints.get(&fingerprint) {
+            return Ok(*known);
+        }
+        let mut columns = split(schema)?;
+        if let Some(mut hint) = Hint::parse(hint, columns.len()) {
+            for (position, column) in columns.iter_mut().enumerate() {
+                column.hint = hint.of_column(position, column.name).unwrap_or_default();
+            }
+        }
+        columns.retain(|column| column.leaves > 0);
+        let leaves = columns.iter().map(|column| column.leaves as usize).sum();
+        // Most definitions are known, and looking them up blocks no other thread.
+        let known: Vec<_> = {
+            let tables = self.0.read();
+            columns.iter().map(|column| tables.find(column)).collect()
+        };
+        let mut tables = self.0.write();
+        tables.index_inherited();
+        let ids =
+            columns.iter().zip(known).map(|(column, id)| id.unwrap_or_else(|| tables.add(column)));
+        let ids = ids.collect();
+        let id = tables.add_schema(ids);
+        tables.fingerprints.insert(fingerprint, (id, leaves));
+        Ok((id, leaves))
+    }
+}
+
+impl Tables {
+    fn find(&self, column: &RawColumn<'_>) -> Option<DefId> {
+        let source = (column.bytes, &column.hint[..]);
+        let hash = hash_def(source);
+        let same = |(known, id): &(u32, DefId)| *known == hash && self.set.source(*id) == source;
+        self.defs.find(spread(hash), same).map(|(_, id)| *id)
+    }
+
+    fn add(&mut self, column: &RawColumn<'_>) -> DefId {
+        self.find(column).unwrap_or_else(|| {
+            let id = self.set.push(column);
+            self.index(id);
+            id
+        })
+    }
+
+    fn index(&mut self, id: DefId) {
+        let hash = hash_def(self.set.source(id));
+        self.defs.insert_unique(spread(hash), (hash, id), |(hash, _)| spread(*hash));
+    }
+
+    fn index_inherited(&mut self) {
+        (self.defs.len()..self.set.defs.len()).for_each(|id| self.index(id as DefId));
+        for (id, schema) in self.set.schemas.iter().enumerate().skip(self.schemas.len()) {
+            self.schemas.insert(hash_schema(schema), id as SchemaId);
+        }
+    }
+
+    fn add_schema(&mut self, defs: Box<[DefId]>) -> SchemaId {
+        match self.schemas.entry(hash_schema(&defs)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                self.set.schemas.push(defs);
+                *new.insert((self.set.schemas.len() - 1) as SchemaId)
+            }
+        }
+    }
+}
+
+fn hash_def((elements, hint): (&[u8], &[u8])) -> u32 {
+    let of_hint = if hint.is_empty() { 0 } else { xxh3_64(hint) };
+    (xxh3_64(elements) ^ of_hint) as u32
+}
+
+/// The table wants entropy in both the high and the low bits.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+fn hash_schema(defs: &[DefId]) -> u128 {
+    xxh3_128(arrow::datatypes::ToByteSlice::to_byte_slice(defs))
+}
+
+/// The elements of one top-level column, still in their footer.
+struct RawColumn<'a> {
+    bytes: &'a [u8],
+    name: &'a str,
+    hint: Vec<u8>,
+    elements: u32,
+    leaves: u32,
+}
+
+#[derive(Default)]
+struct Element<'a> {
+    name: &'a [u8],
+    children: u64,
+    is_leaf: bool,
+    repeated: bool,
+    annotated: bool,
+}
+
+impl<'a> Element<'a> {
+    #[inline(always)]
+    fn read(reader: &mut Reader<'a>) -> Option<Self> {
+        const REPEATED: i64 = 2;
+        let mut element = Self::default();
+        reader.fields(|reader, id, kind| {
+            match (id, kind) {
+                (3, I32) => element.repeated = reader.int()? == REPEATED,
+                (4, BINARY) => element.name = reader.binary()?,
+                (5, I32) => element.children = reader.size()?,
+                _ => {
+                    element.is_leaf |= id == 1;
+                    element.annotated |= id == 6 || id == 10;
+                    reader.skip(kind)?;
+                }
+            }
+            Some(())
+        })?;
+        element.is_leaf &= element.children == 0;
+        Some(element)
+    }
+}
+
+fn split(schema: &[u8]) -> Result<Vec<RawColumn<'_>>, Damage> {
+    let mut reader = Reader::new(schema);
+    let elements = reader.list_of(STRUCT).ok_or(DAMAGED)?;
+    let root = Element::read(&mut reader).ok_or(DAMAGED)?;
+    let mut columns = Vec::with_capacity(elements.min(root.children as usize).min(1 << 21));
+    for _ in 0..root.children {
+        let start = reader.position();
+        let top = Element::read(&mut reader).ok_or(DAMAGED)?;
+        let name = str::from_utf8(top.name).map_err(|_| "a column's name is not UTF-8")?;
+        let mut column = RawColumn { bytes: &[], name, hint: Vec::new(), elements: 0, leaves: 0 };
+        measure(&mut reader, &top, 1, &mut column)?;
+        column.bytes = reader.since(start);
+        columns.push(column);
+    }
+    if reader.position() == schema.len() { Ok(columns) } else { Err(DAMAGED) }
+}
+
+/// Reads the elements below `element`, which is at `depth`, and counts them into `column`.
+fn measure(
+    reader: &mut Reader<'_>,
+    element: &Element<'_>,
+    depth: usize,
+    column: &mut RawColumn<'_>,
+) -> Result<(), Damage> {
+    column.elements += 1;
+    column.leaves += u32::from(element.is_leaf);
+    if element.children > 0 && depth > DEEPEST_NESTING {
+        return Err("a column is nested more than 64 deep");
+    }
+    for _ in 0..element.children {
+        let child = Element::read(reader).ok_or(DAMAGED)?;
+        // A list or map is two groups, but one level.
+        let same_level = element.annotated && !element.repeated && child.repeated;
+        measure(reader, &child, depth + usize::from(!same_level), column)?;
+    }
+    Ok(())
+}

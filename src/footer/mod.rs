@@ -1,0 +1,26 @@
+//! Parquet footers, read only as far as a query needs. The only code that knows thrift.
+//!
+//! [`skim`] walks a footer once and keeps a small [`Summary`]. [`Summary::narrow`] later decodes
+//! the metadata of the wanted columns and no others.
+
+mod cache;
+mod chunk;
+mod column;
+mod hint;
+mod indexes;
+mod intern;
+mod pages;
+mod summary;
+mod thrift;
+
+pub use cache::{CacheUsage, FooterCache};
+pub(crate) use cache::{Content, Known};
+pub(crate) use chunk::{Chunk, ChunkStatistics, Extent, Leaf};
+pub(crate) use column::{Decoding, INT96_MARK, StoredColumn};
+pub(crate) use indexes::{bloom_filter_length, page_extents, page_locations};
+pub(crate) use intern::{DefId, Interner, SchemaId, SchemaSet};
+pub(crate) use pages::pages;
+pub(crate) use summary::{MAGIC, Summary, footer_range, skim};
+
+/// Why some bytes cannot be read as Parquet.
+pub(crate) type Damage = &'static str;

@@ -1,0 +1,54 @@
+//! Reads a folder or bucket of Parquet files as one [DataFusion](datafusion) table, however much
+//! the files disagree. It gives the right rows, or an error that names the file, the column and
+//! the fix.
+//!
+//! There are three ways in:
+//!
+//! | Use | When |
+//! |---|---|
+//! | [`MergedTable`] | You want a `TableProvider` to register yourself |
+//! | [`register`] | You want `FROM 'folder/'` and `read_parquet` in your own `SessionContext` |
+//! | [`Session`] | You want SQL as the command line runs it, which is the fastest on wide tables |
+//!
+//! ```
+//! use datafusion::prelude::SessionContext;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let context = SessionContext::new();
+//! marquetry::register(&context)?;
+//! let clicked = context.sql("SELECT * FROM 'sample/events/' WHERE clicks IS NOT NULL").await?;
+//! assert_eq!(clicked.count().await?, 300);
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod discover;
+mod error;
+mod footer;
+mod guard;
+mod notice;
+mod options;
+mod schema;
+mod sql;
+mod storage;
+mod table;
+mod text;
+
+/// The DataFusion that this crate is built against.
+pub use datafusion;
+pub use discover::Progress;
+pub use error::{BadFile, Error, Result};
+pub use footer::{CacheUsage, FooterCache};
+pub use guard::silence_caught_panics;
+pub use notice::{Notice, Notices};
+pub use options::{OnBadFile, OnBadValue, Options};
+pub use schema::Conflict;
+pub use sql::{Session, Settings, register, register_with};
+pub use table::{MergedTable, TableBuilder};

@@ -1,0 +1,285 @@
+//! Merges the types that one column has in different files, and plans how each gets there.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use itertools::Itertools;
+
+use super::family::Family;
+use super::names::Matching;
+use super::rules::Rules;
+use super::type_names::{brief_type, children, map, type_name};
+use super::{Cast, Conflict, Fit};
+use crate::footer::INT96_MARK;
+use crate::options::OnBadValue;
+
+/// One of a column's types, and the files that have it.
+#[derive(Debug, Clone)]
+pub(super) struct Input {
+    pub field: FieldRef,
+    pub files: usize,
+    /// The first of the files, by its place among sorted paths.
+    pub first: u32,
+}
+
+impl Input {
+    fn inner(&self, field: &FieldRef) -> Self {
+        Self { field: Arc::clone(field), ..*self }
+    }
+}
+
+/// Something about a merged column that its readers should hear.
+#[derive(Debug, Clone)]
+pub(crate) enum Finding {
+    Conflict(Arc<Conflict>),
+    TurnedToText { path: String, stored: String, file: u32 },
+}
+
+/// Where a field stands in the table.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub name: &'a str,
+    /// `geo.alt` for a struct's field, `tags[]` for a list's items, `m.key` and `m.value` for a map's.
+    pub path: &'a str,
+    pub sometimes_absent: bool,
+    /// The type that the user set for it, by setting that of its parent.
+    pub inherited: Option<&'a DataType>,
+}
+
+pub(super) struct Merger<'a> {
+    pub rules: &'a Rules,
+    pub file_name: &'a dyn Fn(u32) -> String,
+    pub findings: Vec<Finding>,
+}
+
+impl Merger<'_> {
+    /// The table's field, and a fit for each of `inputs`, which are in the order of their first files.
+    pub fn merge(&mut self, place: Place<'_>, inputs: &[Input]) -> (Field, Vec<Fit>) {
+        let options = &self.rules.options;
+        let forced = self.rules.forced(place.path).or(place.inherited);
+        let zone = options.naive_timezone.as_ref();
+        let families: Vec<_> =
+            inputs.iter().map(|input| Family::of_stored(&input.field, zone)).collect();
+        let family = forced.map_or_else(|| elect(inputs, &families), Family::of);
+        let fits = |of: Family| {
+            if forced.is_some() { family.can_be_set_over(of) } else { family.admits(of) }
+        };
+        let sides: Vec<_> =
+            inputs.iter().zip(families).map(|(input, of)| (input, of, fits(of))).collect();
+        let members: Vec<&Input> = sides
+            .iter()
+            .filter(|(_, of, fits)| *fits && *of != Family::Null)
+            .map(|side| side.0)
+            .collect();
+
+        let (data_type, member_fits) = match family {
+            Family::Struct => self.merge_structs(place, forced, &members),
+            Family::List => self.merge_lists(place, forced, &members),
+            Family::Map => self.merge_maps(place, forced, &members),
+            _ => self.merge_leaves(place, forced, family, &members),
+        };
+        let conflict = sides.iter().any(|(.., fits)| !fits).then(|| {
+            let conflict = Arc::new(Conflict::new(place.path, &sides, forced, self.file_name));
+            self.findings.push(Finding::Conflict(Arc::clone(&conflict)));
+            conflict
+        });
+        let mut member_fits = member_fits.into_iter();
+        let all_fits = sides.iter().map(|(_, of, fits)| match (&conflict, of) {
+            (Some(conflict), _) if !fits => Fit::Conflict(Arc::clone(conflict)),
+            (_, Family::Null) => Fit::Nulls,
+            _ => member_fits.next().unwrap_or(Fit::Nulls),
+        });
+        let lenient = options.on_bad_value != OnBadValue::Error;
+        let nullable = place.sometimes_absent
+            || lenient
+            || members.len() < inputs.len().max(1)
+            || inputs.iter().any(|input| input.field.is_nullable());
+        let metadata = agreed_metadata(&members, &data_type);
+        (Field::new(place.name, data_type, nullable).with_metadata(metadata), all_fits.collect())
+    }
+
+    fn merge_leaves(
+        &mut self,
+        place: Place<'_>,
+        forced: Option<&DataType>,
+        family: Family,
+        members: &[&Input],
+    ) -> (DataType, Vec<Fit>) {
+        let zone = self.rules.options.naive_timezone.as_ref();
+        let types: Vec<_> = members.iter().map(|input| input.field.data_type()).collect();
+        let data_type = forced.cloned().unwrap_or_else(|| family.unite(&types, zone));
+        let is_other = |input: &&&Input| {
+            !matches!(Family::of(input.field.data_type()), Family::Text | Family::Binary)
+        };
+        if let (Family::Text, None, Some(other)) = (family, forced, members.iter().find(is_other)) {
+            let stored = brief_type(other.field.data_type());
+            self.findings.push(Finding::TurnedToText {
+                path: place.path.to_owned(),
+                stored,
+                file: other.first,
+            });
+        }
+        let casts = members.iter().map(|input| Fit::Leaf(Cast::new(&input.field, zone)));
+        (data_type, casts.collect())
+    }
+
+    fn merge_structs(
+        &mut self,
+        place: Place<'_>,
+        forced: Option<&DataType>,
+        members: &[&Input],
+    ) -> (DataType, Vec<Fit>) {
+        // Fields that the user set come first, so that theirs is the order and the spelling.
+        let set = forced.map_or(&[][..], children);
+        let lists: Vec<_> = [set]
+            .into_iter()
+            .chain(members.iter().map(|input| children(input.field.data_type())))
+            .collect();
+        let spellings: Vec<&str> =
+            lists.iter().copied().flatten().map(|field| field.name().as_str()).collect();
+        let mut next = 0..;
+        let items: Vec<Vec<u32>> =
+            lists.iter().map(|list| next.by_ref().take(list.len()).collect()).collect();
+        let rules = self.rules;
+        let matching = Matching::new(
+            &spellings,
+            &items.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            |name| rules.renamed(Some(place.path), name),
+            rules.options.case_sensitive,
+        );
+        let mut holders = vec![Vec::new(); matching.len()];
+        for (member, list) in items.iter().skip(1).enumerate() {
+            for (position, column) in matching.columns(member + 1, list).enumerate() {
+                holders[column].push((member, position));
+            }
+        }
+        let mut sources = vec![Vec::new(); members.len()];
+        let mut fields = Vec::with_capacity(holders.len());
+        for (column, holders) in holders.iter().enumerate() {
+            let name = matching.name(column);
+            let inputs: Vec<_> = holders
+                .iter()
+                .map(|&(member, at)| members[member].inner(&lists[member + 1][at]))
+                .collect();
+            let path = format!("{}.{name}", place.path);
+            let inherited = set.get(column).map(|field| field.data_type());
+            let sometimes_absent = holders.len() < members.len();
+            let (field, fits) =
+                self.merge(Place { name, path: &path, sometimes_absent, inherited }, &inputs);
+            fields.push(field);
+            for (&(member, position), fit) in holders.iter().zip(fits) {
+                sources[member].push((column, position, fit));
+            }
+        }
+        (DataType::Struct(fields.into()), sources.into_iter().map(Fit::Struct).collect())
+    }
+
+    fn merge_lists(
+        &mut self,
+        place: Place<'_>,
+        forced: Option<&DataType>,
+        members: &[&Input],
+    ) -> (DataType, Vec<Fit>) {
+        let parts = || {
+            members.iter().filter_map(|input| Some((input, list_parts(input.field.data_type())?)))
+        };
+        let inputs: Vec<_> = parts().map(|(input, (item, _))| input.inner(item)).collect();
+        let set = forced.and_then(list_parts);
+        let path = format!("{}[]", place.path);
+        let inherited = set.map(|(item, _)| item.data_type());
+        let (item, fits) = self.merge(
+            Place { name: "item", path: &path, sometimes_absent: false, inherited },
+            &inputs,
+        );
+        let size = set.map_or_else(
+            || parts().map(|(_, (_, size))| size).all_equal_value().ok()?,
+            |(_, size)| size,
+        );
+        let data_type = match size {
+            // A NULL list of fixed size holds NULL items.
+            Some(size) => DataType::FixedSizeList(Arc::new(item.with_nullable(true)), size),
+            None => DataType::List(Arc::new(item)),
+        };
+        (data_type, fits.into_iter().map(|item| Fit::List(Box::new(item))).collect())
+    }
+
+    fn merge_maps(
+        &mut self,
+        place: Place<'_>,
+        forced: Option<&DataType>,
+        members: &[&Input],
+    ) -> (DataType, Vec<Fit>) {
+        let [(key, key_fits), (value, value_fits)] =
+            [(0, "key"), (1, "value")].map(|(side, name)| {
+                let of =
+                    |input: &&Input| Some(input.inner(map_side(input.field.data_type(), side)?));
+                let inputs: Vec<_> = members.iter().filter_map(of).collect();
+                let path = format!("{}.{name}", place.path);
+                let inherited =
+                    forced.and_then(|set| map_side(set, side)).map(|field| field.data_type());
+                self.merge(Place { name, path: &path, sometimes_absent: false, inherited }, &inputs)
+            });
+        let fits = key_fits
+            .into_iter()
+            .zip(value_fits)
+            .map(|(key, value)| Fit::Map(Box::new([key, value])));
+        (map(&key, &value), fits.collect())
+    }
+}
+
+/// The family that takes in the most files. In a tie, the one that takes in the first path.
+fn elect(inputs: &[Input], families: &[Family]) -> Family {
+    let support = |candidate: &Family| {
+        let admitted = || {
+            inputs
+                .iter()
+                .zip(families)
+                .filter(|(_, of)| **of != Family::Null && candidate.admits(**of))
+        };
+        let firsts: Vec<_> = admitted().map(|(input, _)| input.first).collect();
+        (admitted().map(|(input, _)| input.files).sum::<usize>(), std::cmp::Reverse(firsts))
+    };
+    match families.iter().all_equal_value() {
+        Ok(only) => *only,
+        Err(_) => families.iter().copied().unique().max_by_key(support).unwrap_or(Family::Null),
+    }
+}
+
+/// The field metadata that all files share.
+fn agreed_metadata(members: &[&Input], merged: &DataType) -> HashMap<String, String> {
+    let Some((first, rest)) =
+        members.split_first().filter(|(first, _)| !first.field.metadata().is_empty())
+    else {
+        return HashMap::new();
+    };
+    let agree = |key: &str| {
+        rest.iter().all(|input| input.field.metadata().get(key) == first.field.metadata().get(key))
+    };
+    // An extension type is its name, its parameters and its storage type together.
+    let same_extension = agree("ARROW:extension:name")
+        && agree("ARROW:extension:metadata")
+        && members.iter().all(|input| type_name(input.field.data_type()) == type_name(merged));
+    let mut metadata = first.field.metadata().clone();
+    metadata.retain(|key, _| {
+        key != INT96_MARK && agree(key) && (same_extension || !key.starts_with("ARROW:extension:"))
+    });
+    metadata
+}
+
+/// A list's item, and its size if that is fixed.
+pub(super) fn list_parts(data_type: &DataType) -> Option<(&FieldRef, Option<i32>)> {
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) => Some((item, None)),
+        DataType::FixedSizeList(item, size) => Some((item, Some(*size))),
+        _ => None,
+    }
+}
+
+/// A map's key (0) or value (1).
+pub(super) fn map_side(data_type: &DataType, side: usize) -> Option<&FieldRef> {
+    match data_type {
+        DataType::Map(entries, _) => children(entries.data_type()).get(side),
+        _ => None,
+    }
+}

@@ -1,0 +1,67 @@
+//! The options that bear on merging, indexed by name.
+
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+
+use super::names::key;
+use crate::options::Options;
+
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub options: Options,
+    renames: HashMap<String, String>,
+    types: HashMap<String, Vec<(String, DataType)>>,
+}
+
+impl Rules {
+    pub fn new(options: Options) -> Self {
+        let key = |name: &str| key(name, options.case_sensitive).into_owned();
+        let renames = options.rename.iter().map(|(old, new)| (key(old), new.clone())).collect();
+        let mut types: HashMap<_, Vec<_>> = HashMap::default();
+        for (name, data_type) in options.declared.iter().chain(&options.types) {
+            types.entry(key(name)).or_default().push((name.clone(), data_type.clone()));
+        }
+        Self { options, renames, types }
+    }
+
+    /// The new name of a column, or of a field in the struct at `parent`.
+    pub fn renamed(&self, parent: Option<&str>, name: &str) -> Option<&str> {
+        if self.renames.is_empty() {
+            return None;
+        }
+        let case_sensitive = self.options.case_sensitive;
+        let step = |name: &str| {
+            let Some(parent) = parent else {
+                return self.renames.get(&*key(name, case_sensitive)).map(String::as_str);
+            };
+            let new = self.renames.get(&*key(&format!("{parent}.{name}"), case_sensitive))?;
+            let (start, rest) = new.split_at_checked(parent.len()).unwrap_or_default();
+            Some(
+                rest.strip_prefix('.')
+                    .filter(|_| self.options.same_name(start, parent))
+                    .unwrap_or(new),
+            )
+        };
+        // A column renamed twice (a=b, b=c) ends at its last name. A cycle (a=b, b=a) is a swap.
+        let first = step(name)?;
+        let chain: Vec<_> = std::iter::successors(Some(first), |name| step(name))
+            .take(self.renames.len() + 1)
+            .collect();
+        if chain.len() > self.renames.len() { Some(first) } else { chain.last().copied() }
+    }
+
+    /// The type that the user set for `path`. The last one wins, and exact spelling before that.
+    pub fn forced(&self, path: &str) -> Option<&DataType> {
+        if self.types.is_empty() {
+            return None;
+        }
+        let set = self.types.get(&*key(path, self.options.case_sensitive))?;
+        set.iter().rfind(|(name, _)| name == path).or(set.last()).map(|(_, data_type)| data_type)
+    }
+
+    /// Whether `columns` and `exclude` let a column into the table.
+    pub fn keeps(&self, name: &str) -> bool {
+        self.options.columns.as_ref().is_none_or(|regex| regex.is_match(name))
+            && !self.options.exclude.as_ref().is_some_and(|regex| regex.is_match(name))
+    }
+}

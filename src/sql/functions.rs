@@ -1,0 +1,150 @@
+//! The table functions.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Int64Array, ListBuilder, MapBuilder, RecordBatch, StringArray, StringBuilder,
+};
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::MemTable;
+use itertools::Itertools;
+
+use super::call::{Call, Function};
+use crate::error::{Error, Result};
+use crate::schema::type_name;
+use crate::table::{LiveTable, MergedTable, Snapshot, Source};
+
+/// What a `FROM` item turned out to be.
+pub(super) enum Relation {
+    /// Its types are worked out later, and only for the columns that the statement names.
+    Merged(Arc<Snapshot>),
+    Other(Arc<dyn TableProvider>),
+}
+
+/// Runs `call`. `named` is the table that its subject is the name of, if any.
+pub(super) async fn open(
+    call: &Call,
+    named: Option<Arc<dyn TableProvider>>,
+    template: &Source,
+) -> Result<Relation> {
+    let live = named.as_ref().and_then(|table| table.downcast_ref::<LiveTable>());
+    let fixed = named.as_ref().and_then(|table| table.downcast_ref::<MergedTable>());
+    let snapshot = match (live, fixed, call.options.is_empty()) {
+        (Some(live), _, true) => live.look().await?,
+        (_, Some(fixed), true) => Arc::clone(&fixed.snapshot),
+        (Some(live), ..) => call.configure(live.source.clone())?.open(None).await?,
+        (_, Some(fixed), _) => call.configure(fixed.snapshot.source.clone())?.open(None).await?,
+        _ if named.is_some() => {
+            return Err(Error::statement(format!(
+                "table \"{}\" is not made of Parquet files",
+                call.subjects.join("")
+            )));
+        }
+        _ => {
+            call.configure(Source { locations: call.subjects.clone(), ..template.clone() })?
+                .open(None)
+                .await?
+        }
+    };
+    let batch = match call.function {
+        Function::Read => return Ok(Relation::Merged(snapshot)),
+        Function::Files => files(&snapshot)?,
+        Function::Columns => columns(&snapshot)?,
+    };
+    Ok(Relation::Other(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?)))
+}
+
+pub(super) fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter_with_nullable(
+        columns.map(|(name, values)| (name, values, true)),
+    )?)
+}
+
+pub(super) fn texts<T: AsRef<str>>(values: impl Iterator<Item = Option<T>>) -> ArrayRef {
+    Arc::new(values.collect::<StringArray>())
+}
+
+pub(super) fn numbers(values: impl Iterator<Item = Option<u64>>) -> ArrayRef {
+    Arc::new(values.map(|number| number.map(|number| number as i64)).collect::<Int64Array>())
+}
+
+pub(super) fn text_lists<L: IntoIterator<Item = String>>(
+    lists: impl Iterator<Item = L>,
+) -> ArrayRef {
+    let mut builder = ListBuilder::new(StringBuilder::new());
+    lists.for_each(|list| builder.append_value(list.into_iter().map(Some)));
+    Arc::new(builder.finish())
+}
+
+fn files(snapshot: &Snapshot) -> Result<RecordBatch> {
+    let (inventory, model) = (&snapshot.inventory, &snapshot.model);
+    let mut schema_numbers = vec![0; model.set.schema_count()];
+    model
+        .schemas
+        .iter()
+        .zip(1..)
+        .for_each(|(used, number)| schema_numbers[used.id as usize] = number);
+    let data = inventory
+        .files
+        .iter()
+        .enumerate()
+        .map(|(at, file)| (&file.path, file.stamp.size, Some((at, file.summary()))));
+    let rows = data
+        .merge_by(
+            inventory.skipped.iter().map(|file| (&file.path, file.stamp.size, None)),
+            |a, b| a.0 <= b.0,
+        )
+        .collect_vec();
+    let summaries = || rows.iter().map(|(.., data)| data.and_then(|(_, summary)| summary.ok()));
+
+    let mut partitions = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+    for (.., data) in &rows {
+        for (key, value) in data.iter().flat_map(|(at, _)| model.partitions.of_file(*at)) {
+            partitions.keys().append_value(key);
+            partitions.values().append_option(value);
+        }
+        partitions.append(data.is_some())?;
+    }
+    let status = rows.iter().map(|(.., data)| {
+        Some(data.map_or("skipped", |(_, summary)| if summary.is_ok() { "ok" } else { "bad" }))
+    });
+    batch([
+        ("path", texts(rows.iter().map(|(path, ..)| Some(inventory.root.show(path))))),
+        ("status", texts(status)),
+        ("error", texts(rows.iter().map(|(.., data)| data.and_then(|(_, summary)| summary.err())))),
+        ("row_count", numbers(summaries().map(|summary| Some(summary?.total_rows())))),
+        ("bytes", numbers(rows.iter().map(|(_, bytes, _)| Some(*bytes)))),
+        ("partition_values", Arc::new(partitions.finish())),
+        (
+            "schema_id",
+            numbers(summaries().map(|summary| Some(schema_numbers[summary?.schema as usize]))),
+        ),
+    ])
+}
+
+fn columns(snapshot: &Snapshot) -> Result<RecordBatch> {
+    let columns = snapshot.merge(snapshot.model.columns());
+    let seen = columns.iter().map(|column| {
+        let stored = column.forms.iter().map(|form| {
+            form.typed
+                .as_ref()
+                .map_or("unreadable".to_owned(), |(stored, _)| type_name(stored.field.data_type()))
+        });
+        stored.unique()
+    });
+    let file_counts = columns.iter().map(|column| {
+        let by_path = column.path.iter().flatten().map(|path| {
+            path.of_file.iter().filter(|at| path.values.is_valid(**at as usize)).count()
+        });
+        by_path
+            .chain([column.forms.iter().map(|form| form.files).sum()])
+            .max()
+            .map(|files| files as u64)
+    });
+    batch([
+        ("name", texts(columns.iter().map(|column| Some(column.field.name())))),
+        ("type", texts(columns.iter().map(|column| Some(type_name(column.field.data_type()))))),
+        ("types_seen", text_lists(seen)),
+        ("file_count", numbers(file_counts)),
+    ])
+}

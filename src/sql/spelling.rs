@@ -1,0 +1,130 @@
+//! Makes a statement's names find columns whatever their letter case.
+//!
+//! DataFusion lowers unquoted names and then matches exactly. So each name gets one spelling for the
+//! whole statement: its mentions are quoted in that spelling, and our tables are shown under it.
+//! That needs no knowledge of scopes.
+
+use arrow::datatypes::{DataType, Field};
+use datafusion::sql::sqlparser::ast::Ident;
+use foldhash::{HashMap, HashSet};
+
+use super::usage::Mention;
+use crate::schema::{children, fold};
+
+/// By folded name.
+#[derive(Default)]
+pub(super) struct Spellings(HashMap<String, Name>);
+
+#[derive(Default)]
+struct Name {
+    /// Of columns, each with its table's number and whether that table can be shown under another.
+    columns: Vec<(String, usize, bool)>,
+    unquoted_alias: Option<String>,
+    quoted_aliases: Vec<String>,
+    chosen: Option<String>,
+    data_type: Option<DataType>,
+}
+
+impl Spellings {
+    pub fn note(&mut self, mention: Mention<'_>) {
+        match mention {
+            Mention::Reference(parts) => parts.iter().for_each(|part| _ = self.entry(part)),
+            Mention::Alias(alias) if alias.quote_style.is_some() => {
+                self.entry(alias).quoted_aliases.push(alias.value.clone())
+            }
+            Mention::Alias(alias) => {
+                _ = self.entry(alias).unquoted_alias.get_or_insert_with(|| alias.value.clone())
+            }
+        }
+    }
+
+    fn entry(&mut self, ident: &Ident) -> &mut Name {
+        self.0.entry(fold(&ident.value).into_owned()).or_default()
+    }
+
+    /// Notes a column of table number `table`, and says whether the statement mentions it.
+    pub fn offer(&mut self, name: &str, table: usize, can_respell: bool) -> bool {
+        self.0
+            .get_mut(&*fold(name))
+            .map(|known| known.columns.push((name.to_owned(), table, can_respell)))
+            .is_some()
+    }
+
+    /// Picks the spellings. With a wildcard, columns keep theirs over an alias's.
+    pub fn choose(&mut self, uses_all: bool) {
+        for known in self.0.values_mut() {
+            let columns = &known.columns;
+            let clash = |a: &(String, usize, bool), b: &(String, usize, bool)| {
+                a.0 != b.0 && (a.1 == b.1 || !(a.2 || b.2))
+            };
+            if columns.iter().any(|a| columns.iter().any(|b| clash(a, b))) {
+                continue;
+            }
+            let fixed = columns.iter().find(|(.., can_respell)| {
+                !can_respell || uses_all && columns.iter().all(|column| column.2)
+            });
+            let choices = [
+                fixed.map(|column| &column.0),
+                known.unquoted_alias.as_ref(),
+                columns.first().map(|column| &column.0),
+                known.quoted_aliases.first(),
+            ];
+            known.chosen = choices.into_iter().flatten().next().cloned();
+        }
+    }
+
+    /// The spelling that the statement uses for a column.
+    pub fn of(&self, name: &str) -> Option<&str> {
+        self.0.get(&*fold(name))?.chosen.as_deref()
+    }
+
+    /// Notes a column's type, so that the fields of its structs can be found too.
+    pub fn learn(&mut self, column: &Field) {
+        if let (DataType::Struct(_), Some(known)) =
+            (column.data_type(), self.0.get_mut(&*fold(column.name())))
+        {
+            known.data_type.get_or_insert_with(|| column.data_type().clone());
+        }
+    }
+
+    pub fn apply(&self, mention: Mention<'_>, qualifiers: &HashSet<String>) {
+        let parts = match mention {
+            Mention::Alias(alias) if alias.quote_style.is_some() => return,
+            Mention::Alias(alias) => std::slice::from_mut(alias),
+            Mention::Reference(parts) => parts,
+        };
+        let qualified = parts
+            .iter()
+            .take(parts.len() - 1)
+            .take_while(|part| qualifiers.contains(&*fold(&part.value)))
+            .count();
+        let Some((column, fields)) = parts[qualified..].split_first_mut() else { return };
+        let Some(known) = self.0.get(&*fold(&column.value)) else { return };
+        let is_alias = column.quote_style.is_some() && known.quoted_aliases.contains(&column.value);
+        match &known.chosen {
+            Some(chosen) if !is_alias => respell(column, chosen),
+            // Where both spellings are columns, a name means the one that it is typed as.
+            _ if known.columns.iter().any(|(name, ..)| *name == column.value) => {
+                column.quote_style = Some('"')
+            }
+            _ => {}
+        }
+        let mut inside = known.data_type.as_ref().map_or(&[][..], children);
+        for part in fields {
+            let exact = inside.iter().find(|field| *field.name() == part.value);
+            let Some(field) = exact
+                .or_else(|| inside.iter().find(|field| fold(field.name()) == fold(&part.value)))
+            else {
+                return;
+            };
+            respell(part, field.name());
+            inside = children(field.data_type());
+        }
+    }
+}
+
+fn respell(ident: &mut Ident, spelling: &str) {
+    if ident.quote_style.is_some() || ident.value.to_ascii_lowercase() != spelling {
+        (ident.value, ident.quote_style) = (spelling.to_owned(), Some('"'));
+    }
+}

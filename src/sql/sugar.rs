@@ -1,0 +1,116 @@
+//! Rewrites the SQL that DataFusion lacks, or would get wrong in silence, into SQL that it knows.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, DFParser, Statement};
+use datafusion::sql::sqlparser::ast::{
+    self, Expr, ObjectName, Query, Select, SelectFlavor, SelectItem, SetExpr, TableFactor,
+    VisitMut, VisitorMut,
+};
+
+use crate::error::{Error, Result};
+
+/// Runs `visitor` over the SQL in a DataFusion statement.
+pub(super) fn visit<V: VisitorMut<Break = Error>>(
+    statement: &mut Statement,
+    visitor: &mut V,
+) -> Result<()> {
+    let flow = match statement {
+        Statement::Statement(inner) => inner.visit(visitor),
+        Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => query.visit(visitor),
+            CopyToSource::Relation(_) => ControlFlow::Continue(()),
+        },
+        Statement::CreateExternalTable(_) | Statement::Reset(_) => ControlFlow::Continue(()),
+    };
+    flow.break_value().map_or(Ok(()), Err)
+}
+
+/// A plain `FROM` item.
+pub(super) fn table(name: ObjectName) -> TableFactor {
+    TableFactor::Table {
+        name,
+        alias: None,
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+/// `SELECT * FROM` an item.
+pub(super) fn select_all(from: TableFactor) -> Result<Box<Query>> {
+    let Some(Statement::Statement(parsed)) = DFParser::parse_sql("SELECT * FROM t")?.pop_front()
+    else {
+        return Err(Error::statement("the parser gave no statement"));
+    };
+    let ast::Statement::Query(mut query) = *parsed else {
+        return Err(Error::statement("the parser gave no query"));
+    };
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.from[0].relation = from;
+    }
+    Ok(query)
+}
+
+pub(super) fn remove(statement: &mut Statement) -> Result<()> {
+    match statement {
+        Statement::Explain(explain) => return remove(&mut explain.statement),
+        Statement::CopyTo(copy) => {
+            if let CopyToSource::Relation(name) = &copy.source {
+                copy.source = CopyToSource::Query(select_all(table(name.clone()))?);
+            }
+        }
+        _ => {}
+    }
+    visit(statement, &mut Sugar)
+}
+
+struct Sugar;
+
+impl VisitorMut for Sugar {
+    type Break = Error;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
+        select.flavor = SelectFlavor::Standard;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        match factor {
+            TableFactor::Table { sample: Some(_), .. }
+            | TableFactor::Derived { sample: Some(_), .. } => ControlFlow::Break(Error::statement(
+                "TABLESAMPLE is not supported\n  hint: use WHERE random() < 0.1",
+            )),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    /// A timestamp literal is in nanoseconds, which reach only from 1677 to 2262.
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        let (text, data_type) = match expr {
+            Expr::TypedString(typed) => {
+                (typed.value.value.clone().into_string(), &mut typed.data_type)
+            }
+            Expr::Cast { expr, data_type, .. } if matches!(**expr, Expr::Value(_)) => {
+                (super::call::text(expr), data_type)
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        let year = text.and_then(|text| text.trim_start().split_once('-')?.0.parse::<u32>().ok());
+        if let (ast::DataType::Timestamp(precision @ None, _), Some(..=1677 | 2262..)) =
+            (data_type, year)
+        {
+            *precision = Some(6);
+        }
+        ControlFlow::Continue(())
+    }
+}

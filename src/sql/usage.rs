@@ -1,0 +1,246 @@
+//! Finds the relations and names that a statement uses.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    ExcludeSelectItem, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, OneOrManyWithParens, Query, Select,
+    SelectItem, Statement, TableAlias, TableFactor, TableWithJoins, VisitorMut,
+    WildcardAdditionalOptions,
+};
+use foldhash::HashSet;
+
+use super::planner::{tag, tag_of};
+use crate::error::Error;
+use crate::schema::fold;
+
+/// Numbers the distinct `FROM` items that name a table, a location or a function.
+#[derive(Default)]
+pub(super) struct Relations {
+    /// Without their aliases.
+    pub items: Vec<TableFactor>,
+    /// For each enclosing query, its `WITH` names, and how many of those are in reach.
+    scopes: Vec<(Vec<String>, usize)>,
+}
+
+/// A name as DataFusion looks it up.
+fn normal(ident: &Ident) -> String {
+    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
+}
+
+impl VisitorMut for Relations {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let names = query
+            .with
+            .iter()
+            .flat_map(|with| &with.cte_tables)
+            .map(|table| normal(&table.alias.name));
+        self.scopes
+            .push((names.collect(), query.with.as_ref().is_some_and(|with| with.recursive).into()));
+        ControlFlow::Continue(())
+    }
+
+    /// A query's first inner queries are its `WITH` clauses, and each brings its name into reach.
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.scopes.pop();
+        self.scopes.last_mut().into_iter().for_each(|(_, in_reach)| *in_reach += 1);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        let mut item = factor.clone();
+        let TableFactor::Table { name, args, alias, .. } = &mut item else {
+            return ControlFlow::Continue(());
+        };
+        *alias = None;
+        let mut in_reach =
+            self.scopes.iter().flat_map(|(names, in_reach)| names.iter().take(*in_reach));
+        let is_common_table = matches!(&name.0[..], [ObjectNamePart::Identifier(only)] if args.is_none() && in_reach.any(|name| *name == normal(only)));
+        if !is_common_table {
+            let number =
+                self.items.iter().position(|known| *known == item).unwrap_or(self.items.len());
+            self.items.extend((number == self.items.len()).then_some(item));
+            tag(factor, number);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// A place where a statement has a column's name.
+pub(super) enum Mention<'a> {
+    /// Perhaps after a table's name, and perhaps before those of struct fields.
+    Reference(&'a mut [Ident]),
+    Alias(&'a mut Ident),
+}
+
+/// Hands every mention of a column to `found`.
+pub(super) struct Mentions<F> {
+    found: F,
+    /// Whether the statement uses columns without naming them.
+    pub uses_all: bool,
+    /// The folded names of tables and their aliases.
+    pub qualifiers: HashSet<String>,
+}
+
+impl<F: FnMut(Mention<'_>)> Mentions<F> {
+    pub fn new(found: F) -> Self {
+        Self { found, uses_all: false, qualifiers: HashSet::default() }
+    }
+
+    fn reference(&mut self, ident: &mut Ident) {
+        (self.found)(Mention::Reference(std::slice::from_mut(ident)));
+    }
+
+    fn name(&mut self, name: &mut ObjectName) {
+        if let Some(ObjectNamePart::Identifier(last)) = name.0.last_mut() {
+            self.reference(last);
+        }
+    }
+
+    fn table_alias(&mut self, alias: &mut TableAlias) {
+        self.qualifiers.insert(fold(&alias.name.value).into_owned());
+        alias.columns.iter_mut().for_each(|column| (self.found)(Mention::Alias(&mut column.name)));
+    }
+
+    fn joins(&mut self, from: &mut TableWithJoins) {
+        use JoinOperator::*;
+        for join in &mut from.joins {
+            let (Join(constraint)
+            | Inner(constraint)
+            | Left(constraint)
+            | LeftOuter(constraint)
+            | Right(constraint)
+            | RightOuter(constraint)
+            | FullOuter(constraint)
+            | CrossJoin(constraint)
+            | Semi(constraint)
+            | LeftSemi(constraint)
+            | RightSemi(constraint)
+            | Anti(constraint)
+            | LeftAnti(constraint)
+            | RightAnti(constraint)
+            | StraightJoin(constraint)
+            | AsOf { constraint, .. }) = &mut join.join_operator
+            else {
+                continue;
+            };
+            match constraint {
+                JoinConstraint::Using(names) => names.iter_mut().for_each(|name| self.name(name)),
+                JoinConstraint::Natural => self.uses_all = true,
+                JoinConstraint::On(_) | JoinConstraint::None => {}
+            }
+        }
+    }
+
+    fn wildcard(&mut self, options: &mut WildcardAdditionalOptions) {
+        self.uses_all = true;
+        match &mut options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => self.name(name),
+            Some(ExcludeSelectItem::Multiple(names)) => {
+                names.iter_mut().for_each(|name| self.name(name))
+            }
+            None => {}
+        }
+        let excepted = options.opt_except.iter_mut().flat_map(|except| {
+            [&mut except.first_element].into_iter().chain(&mut except.additional_elements)
+        });
+        let replaced = options
+            .opt_replace
+            .iter_mut()
+            .flat_map(|replace| &mut replace.items)
+            .map(|item| &mut item.column_name);
+        excepted.chain(replaced).for_each(|ident| self.reference(ident));
+    }
+}
+
+impl<F: FnMut(Mention<'_>)> VisitorMut for Mentions<F> {
+    type Break = Error;
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
+        self.uses_all |=
+            matches!(statement, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.uses_all |= !query.pipe_operators.is_empty();
+        query
+            .with
+            .iter_mut()
+            .flat_map(|with| &mut with.cte_tables)
+            .for_each(|table| self.table_alias(&mut table.alias));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        select.from.iter_mut().for_each(|from| self.joins(from));
+        for item in &mut select.projection {
+            match item {
+                SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                    self.wildcard(options)
+                }
+                SelectItem::ExprWithAlias { alias, .. } => (self.found)(Mention::Alias(alias)),
+                _ => {}
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        let is_prepared = tag_of(factor).is_some();
+        match factor {
+            TableFactor::Table { name, alias, .. } => {
+                self.qualifiers.extend(
+                    name.0
+                        .iter()
+                        .filter_map(|part| Some(fold(&part.as_ident()?.value).into_owned())),
+                );
+                self.uses_all |=
+                    is_prepared && alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
+                alias.iter_mut().for_each(|alias| self.table_alias(alias));
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                self.joins(table_with_joins);
+                self.uses_all |= alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
+                alias.iter_mut().for_each(|alias| self.table_alias(alias));
+            }
+            TableFactor::Derived { alias: Some(alias), .. }
+            | TableFactor::UNNEST { alias: Some(alias), .. }
+            | TableFactor::Function { alias: Some(alias), .. } => self.table_alias(alias),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        match expr {
+            Expr::Identifier(ident) => self.reference(ident),
+            Expr::CompoundIdentifier(parts) => (self.found)(Mention::Reference(parts)),
+            Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => self.uses_all = true,
+            Expr::Lambda(lambda) => {
+                let parameters = match &mut lambda.params {
+                    OneOrManyWithParens::One(only) => std::slice::from_mut(only),
+                    OneOrManyWithParens::Many(all) => all,
+                };
+                parameters
+                    .iter_mut()
+                    .for_each(|parameter| (self.found)(Mention::Alias(&mut parameter.name)));
+            }
+            Expr::Function(function) => {
+                let FunctionArguments::List(list) = &function.args else {
+                    return ControlFlow::Continue(());
+                };
+                let is_count = function.name.to_string().eq_ignore_ascii_case("count");
+                self.uses_all |= list.args.iter().any(|argument| match argument {
+                    FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => !is_count,
+                    FunctionArg::Unnamed(other) => !matches!(other, FunctionArgExpr::Expr(_)),
+                    _ => false,
+                });
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,77 @@
+//! Local files. They are read with `pread`, since a mapped file that shrinks kills the process.
+
+use std::fs::{File, Metadata};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use arrow::datatypes::ToByteSlice;
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Fault;
+
+/// One version of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub size: u64,
+    pub version: u64,
+    /// Whether any later change must give another stamp, so that this one may be remembered.
+    pub settled: bool,
+}
+
+impl Stamp {
+    /// The change time is there because a program can set the modification time back, but not that.
+    pub fn of(metadata: &Metadata) -> Self {
+        let (size, inode) = (metadata.len() as i64, metadata.ino() as i64);
+        let facts = [
+            size,
+            inode,
+            metadata.mtime(),
+            metadata.mtime_nsec(),
+            metadata.ctime(),
+            metadata.ctime_nsec(),
+        ];
+        // Two changes within one tick of the file system's clock get the same time.
+        let tick = Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 });
+        let changed = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        let settled =
+            SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(changed) > tick);
+        Self { size: metadata.len(), version: xxh3_64(facts.to_byte_slice()), settled }
+    }
+}
+
+/// An open file, and the version that it should be.
+#[derive(Debug)]
+pub(crate) struct LocalFile {
+    file: File,
+    pub stamp: Stamp,
+}
+
+impl LocalFile {
+    /// Opens whatever version is there.
+    pub fn open(path: &Path) -> Result<Self, Fault> {
+        let file = File::open(path)?;
+        Ok(Self { stamp: Stamp::of(&file.metadata()?), file })
+    }
+
+    /// Opens a file seen before. One [`Self::verify`] after reading vouches for all that was read.
+    pub fn reopen(path: &Path, stamp: Stamp) -> Result<Self, Fault> {
+        Ok(Self { file: File::open(path)?, stamp })
+    }
+
+    pub fn verify(&self) -> Result<(), Fault> {
+        let same = Stamp::of(&self.file.metadata()?).version == self.stamp.version;
+        if same { Ok(()) } else { Err(Fault::Changed) }
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes, Fault> {
+        if range.end > self.stamp.size {
+            return Err(Fault::Unreadable("it is cut short".to_owned()));
+        }
+        let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+        self.file.read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes.into())
+    }
+}

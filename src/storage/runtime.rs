@@ -1,0 +1,60 @@
+//! The threads that network I/O runs on, and how to wait for them.
+
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
+
+use datafusion::common::runtime::SpawnedTask;
+use futures::task::ArcWake;
+use tokio::runtime::{Builder, Runtime};
+
+use super::Fault;
+
+/// Network I/O has threads of its own, so that it goes on while the query's threads compute, and
+/// so that synchronous planners can wait for it.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("marquetry-io")
+        .enable_all()
+        .build()
+});
+
+/// Starts `work` on the I/O threads. Dropping the result cancels it.
+pub(crate) fn spawn<T, W>(work: W) -> impl Future<Output = Result<T, Fault>> + Send + use<T, W>
+where
+    T: Send + 'static,
+    W: Future<Output = Result<T, Fault>> + Send + 'static,
+{
+    let task = RUNTIME.as_ref().map(|runtime| {
+        let _inside = runtime.enter();
+        SpawnedTask::spawn(work)
+    });
+    async move {
+        let failed = |error: &dyn std::error::Error| Fault::Failed(error.to_string());
+        task.map_err(|error| failed(error))?.join_unwind().await.map_err(|error| failed(&error))?
+    }
+}
+
+/// Waits on this thread for work that runs on others. Unlike the runtimes' own functions of this
+/// name, it may be called from inside any of them.
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    let thread = std::thread::current();
+    let waker = futures::task::waker(Arc::new(Unpark(thread)));
+    // A task that has used up its share of a tokio thread would otherwise never see the result.
+    let mut work = std::pin::pin!(tokio::task::unconstrained(work));
+    loop {
+        match work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(result) => return result,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}
+
+struct Unpark(std::thread::Thread);
+
+impl ArcWake for Unpark {
+    fn wake_by_ref(this: &Arc<Self>) {
+        this.0.unpark();
+    }
+}

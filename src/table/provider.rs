@@ -1,0 +1,157 @@
+//! The `TableProvider`.
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{ScanArgs, ScanResult, Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::{Snapshot, TableBuilder, scan};
+use crate::error::Result;
+use crate::notice::Notices;
+use crate::schema::MergedColumn;
+
+/// Parquet files as one table, however much they disagree.
+///
+/// It is a snapshot: it reads the files that were there when it was built, and fails if one of
+/// them has changed since. [`Self::refresh`] looks again. Clones are cheap.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use datafusion::prelude::SessionContext;
+/// use marquetry::MergedTable;
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let events = MergedTable::builder("sample/events").option("rename", "user=user_id").build().await?;
+/// let context = SessionContext::new();
+/// context.register_table("events", Arc::new(events))?;
+/// let users = context.sql("SELECT user_id FROM events WHERE user_id IS NOT NULL").await?;
+/// assert_eq!(users.count().await?, 600);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct MergedTable {
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) columns: Arc<[Arc<MergedColumn>]>,
+    schema: SchemaRef,
+}
+
+impl MergedTable {
+    /// Starts to describe the table at `location`: a file, folder, glob or URL.
+    pub fn builder(location: impl AsRef<OsStr>) -> TableBuilder {
+        TableBuilder::default().location(location)
+    }
+
+    /// The table as its location is now. Only new and changed footers are read.
+    pub async fn refresh(&self) -> Result<Self> {
+        let snapshot = self.snapshot.source.open(Some(&self.snapshot)).await?;
+        if Arc::ptr_eq(&snapshot, &self.snapshot) {
+            Ok(self.clone())
+        } else {
+            Self::whole(snapshot)
+        }
+    }
+
+    /// What opening and scanning this table have skipped or changed.
+    pub fn notices(&self) -> &Notices {
+        &self.snapshot.source.environment.notices
+    }
+
+    /// How many data files the table has, sound or not.
+    pub fn file_count(&self) -> usize {
+        self.snapshot.inventory.files.len()
+    }
+
+    /// How many footers were read for this snapshot, as opposed to remembered.
+    pub fn footers_read(&self) -> usize {
+        self.snapshot.inventory.footers_read
+    }
+
+    pub(crate) fn whole(snapshot: Arc<Snapshot>) -> Result<Self> {
+        let columns = snapshot.model.columns();
+        Self::view(Arc::clone(&snapshot), columns, |_| None)
+    }
+
+    /// A table of only `columns`, some of which `spelling` may give another letter case.
+    pub(crate) fn view<'a>(
+        snapshot: Arc<Snapshot>,
+        columns: &[u32],
+        spelling: impl Fn(&str) -> Option<&'a str>,
+    ) -> Result<Self> {
+        snapshot.require_columns()?;
+        let columns: Arc<[_]> = snapshot.merge(columns).into_iter().map(Arc::new).collect();
+        let respell = |field: &FieldRef| match spelling(field.name()) {
+            Some(name) if name != field.name() => Arc::new(field.as_ref().clone().with_name(name)),
+            _ => Arc::clone(field),
+        };
+        let schema =
+            Schema::new(columns.iter().map(|column| respell(&column.field)).collect::<Vec<_>>());
+        Ok(Self { snapshot, columns, schema: Arc::new(schema) })
+    }
+}
+
+impl std::fmt::Debug for MergedTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("MergedTable").field(&self.snapshot).finish()
+    }
+}
+
+#[async_trait]
+impl TableProvider for MergedTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// The scan evaluates filters itself, on merged values, before it decodes other columns.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        let needs_more_than_the_row = |expr: &Expr| {
+            Ok(match expr {
+                Expr::ScalarFunction(call) => call.func.as_async().is_some(),
+                Expr::ScalarSubquery(_)
+                | Expr::Exists(_)
+                | Expr::InSubquery(_)
+                | Expr::SetComparison(_) => true,
+                other => matches!(other, Expr::OuterReferenceColumn(..)),
+            })
+        };
+        let support = |filter: &&Expr| match filter.exists(needs_more_than_the_row)? {
+            true => Ok(TableProviderFilterPushDown::Unsupported),
+            false => Ok(TableProviderFilterPushDown::Exact),
+        };
+        filters.iter().map(support).collect()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let args = ScanArgs::default().with_projection(projection.map(Vec::as_slice));
+        Ok(scan::plan(self, state, args.with_filters(Some(filters)).with_limit(limit)).await?)
+    }
+
+    async fn scan_with_args<'a>(
+        &self,
+        state: &dyn Session,
+        args: ScanArgs<'a>,
+    ) -> DataFusionResult<ScanResult> {
+        Ok(scan::plan(self, state, args).await?.into())
+    }
+}

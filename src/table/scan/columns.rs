@@ -1,0 +1,303 @@
+//! Decodes slots for a run of pieces, one slot at a time.
+//!
+//! The chunks that a slot has in many small files go through one decoder, as if they were row groups
+//! of one file. So the cost follows the values that are stored, not files times columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, MutableArrayData, UInt32Array, make_array, new_null_array,
+};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_null, take};
+use arrow::datatypes::DataType;
+use foldhash::HashMap;
+use itertools::Itertools;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
+
+use super::chain::Chain;
+use super::piece::Piece;
+use super::plan::{Held, Plan};
+use super::slots::{Slot, Wanted};
+use crate::error::{Error, Result};
+use crate::guard::guard;
+use crate::notice::Notice;
+use crate::schema::{Loss, Misfit};
+use crate::storage::Blocks;
+
+/// Reads some slots of a run. A run of several pieces is read in one batch, and has no selection.
+pub(super) struct Columns<'a> {
+    plan: &'a Plan,
+    slots: Range<usize>,
+    pieces: Arc<[Piece]>,
+    /// The bytes of a lone piece, where it does not have them itself.
+    streamed: Option<Arc<Blocks>>,
+    selection: Option<RowSelection>,
+    batch_rows: usize,
+    rows_left: usize,
+    /// Where each piece's rows start in the batch.
+    starts: Vec<usize>,
+    /// For each slot, the pieces that hold it.
+    holders: Vec<Vec<(usize, Held)>>,
+    /// A lone piece's decoders, by slot, between batches.
+    decoders: HashMap<usize, ParquetRecordBatchReader>,
+    row_indexes: Option<Box<dyn Iterator<Item = i64> + Send + Sync>>,
+}
+
+impl<'a> Columns<'a> {
+    pub async fn open(
+        plan: &'a Plan,
+        pieces: &Arc<[Piece]>,
+        slots: Range<usize>,
+        selection: Option<RowSelection>,
+        batch_rows: usize,
+    ) -> Result<Self> {
+        let mut holders = vec![Vec::new(); slots.len()];
+        for (at, piece) in pieces.iter().enumerate() {
+            for held in plan.layout(piece.group.file).within(&slots) {
+                holders[held.slot - slots.start].push((at, *held));
+            }
+        }
+        let mut streamed = None;
+        if let [piece @ Piece { data: None, .. }] = &pieces[..] {
+            let ranges = piece.ranges(plan, &slots);
+            if !ranges.is_empty() {
+                let stream = async { piece.open(plan).await?.stream(ranges).await };
+                streamed = Some(Arc::new(stream.await.map_err(|fault| piece.failed(plan, fault))?));
+            }
+        }
+        let mut all_rows = 0;
+        let starts = pieces.iter().map(|piece| {
+            all_rows += piece.group.rows as usize;
+            all_rows - piece.group.rows as usize
+        });
+        let starts = starts.collect();
+        let rows_left = selection.as_ref().map_or(all_rows, RowSelection::row_count);
+        let (pieces, decoders) = (Arc::clone(pieces), HashMap::default());
+        Ok(Self {
+            plan,
+            slots,
+            pieces,
+            streamed,
+            selection,
+            batch_rows,
+            rows_left,
+            starts,
+            holders,
+            decoders,
+            row_indexes: None,
+        })
+    }
+
+    /// The next batch's arrays, which have `batch_rows` rows unless fewer are left.
+    pub fn next(&mut self) -> Result<Vec<ArrayRef>> {
+        let rows = self.rows_left.min(self.batch_rows);
+        self.rows_left -= rows;
+        let mut nulls: HashMap<&DataType, ArrayRef> = HashMap::default();
+        let plan = self.plan;
+        let arrays = self.slots.clone().map(|at| {
+            let slot = &plan.slots[at];
+            let stored = match self.holders[at - self.slots.start].is_empty() {
+                true => None,
+                false => Some(self.stored(at, rows)?),
+            };
+            Ok(match (stored, &slot.path) {
+                (Some(stored), Some(_)) if stored.null_count() > 0 => {
+                    zip(&is_null(&stored)?, &self.of_paths(slot, rows)?, &stored)?
+                }
+                (Some(stored), _) => stored,
+                (None, Some(_)) => self.of_paths(slot, rows)?,
+                (None, None) if slot.wanted == Wanted::RowIndex => self.row_indexes(rows),
+                (None, None) => Arc::clone(
+                    nulls
+                        .entry(&slot.data_type)
+                        .or_insert_with(|| new_null_array(&slot.data_type, rows)),
+                ),
+            })
+        });
+        let arrays = arrays.collect();
+        // A file that changed explains any error, and spoils any success.
+        let unchanged = self.streamed.as_ref().map_or(Ok(()), |blocks| blocks.verify());
+        unchanged.map_err(|fault| self.pieces[0].failed(plan, fault)).and(arrays)
+    }
+
+    /// How many of a batch's `rows` are from the piece at `at`.
+    fn rows_of(&self, at: usize, rows: usize) -> usize {
+        if self.pieces.len() == 1 { rows } else { self.pieces[at].group.rows as usize }
+    }
+
+    fn of_paths(&self, slot: &Slot, rows: usize) -> Result<ArrayRef> {
+        let Some(path) = &slot.path else { return Ok(new_null_array(&slot.data_type, rows)) };
+        let mut places = Vec::with_capacity(rows);
+        for (at, piece) in self.pieces.iter().enumerate() {
+            places.resize(
+                places.len() + self.rows_of(at, rows),
+                path.of_file[piece.group.file as usize],
+            );
+        }
+        Ok(take(&path.values, &UInt32Array::from(places), None)?)
+    }
+
+    fn row_indexes(&mut self, rows: usize) -> ArrayRef {
+        let indexes = self.row_indexes.get_or_insert_with(|| {
+            let mut spans = self
+                .pieces
+                .iter()
+                .map(|piece| piece.group.first_row..piece.group.first_row + piece.group.rows)
+                .collect_vec();
+            if let Some(selection) = &self.selection {
+                let mut next = spans[0].start;
+                let runs = selection.iter().map(|run| {
+                    (
+                        run.skip,
+                        next..{
+                            next += run.row_count as u64;
+                            next
+                        },
+                    )
+                });
+                spans = runs.filter(|(skip, _)| !skip).map(|(_, span)| span).collect();
+            }
+            Box::new(spans.into_iter().flatten().map(|index| index as i64))
+        });
+        Arc::new(Int64Array::from_iter_values(indexes.take(rows)))
+    }
+
+    /// A slot's stored values in the table's type, and NULL for the pieces that lack it.
+    fn stored(&mut self, slot: usize, rows: usize) -> Result<ArrayRef> {
+        let holders = std::mem::take(&mut self.holders[slot - self.slots.start]);
+        let mut parts: Vec<Vec<(usize, Held)>> = Vec::new();
+        for holder in &holders {
+            match parts.iter_mut().find(|part| part[0].1.form == holder.1.form) {
+                Some(part) => part.push(*holder),
+                None => parts.push(vec![*holder]),
+            }
+        }
+        let mut decoded: Result<Vec<_>> =
+            parts.iter().map(|part| self.decode(part, rows)).collect();
+        let is_clean = decoded
+            .as_ref()
+            .is_ok_and(|parts| parts.iter().all(|(_, loss)| loss.nulled + loss.rounded == 0));
+        if !is_clean && parts.len() < holders.len() {
+            // Once more a piece at a time, to learn which file to name.
+            parts = holders.iter().map(|holder| vec![*holder]).collect();
+            decoded = parts.iter().map(|part| self.decode(part, rows)).collect();
+        }
+        self.holders[slot - self.slots.start] = holders;
+        let (arrays, losses): (Vec<_>, Vec<_>) = decoded?.into_iter().unzip();
+        for (part, loss) in parts.iter().zip(losses) {
+            for (values, rounded) in [(loss.nulled, false), (loss.rounded, true)]
+                .into_iter()
+                .filter(|(values, _)| *values > 0)
+            {
+                let (column, file) = (self.plan.slots[slot].name.clone(), self.file_name(part));
+                self.plan.snapshot.notify(Notice::BadValues {
+                    column,
+                    values: values as u64,
+                    rounded,
+                    file,
+                });
+            }
+        }
+        match &arrays[..] {
+            [only] if only.len() == rows => Ok(Arc::clone(only)),
+            _ => self.interleave(&parts, &arrays, rows),
+        }
+    }
+
+    /// Puts the pieces of each part, whose values are end to end in its array, back in their order.
+    fn interleave(
+        &self,
+        parts: &[Vec<(usize, Held)>],
+        arrays: &[ArrayRef],
+        rows: usize,
+    ) -> Result<ArrayRef> {
+        let data = arrays.iter().map(|array| array.to_data()).collect_vec();
+        let mut whole = MutableArrayData::new(data.iter().collect(), true, rows);
+        let mut used = vec![0; parts.len()];
+        let in_order = parts
+            .iter()
+            .enumerate()
+            .flat_map(|(part, holders)| holders.iter().map(move |(piece, _)| (*piece, part)));
+        for (piece, part) in in_order.sorted_unstable() {
+            let (start, length) = (self.starts[piece], self.rows_of(piece, rows));
+            whole.try_extend_nulls(start - whole.len())?;
+            whole.try_extend(part, used[part], used[part] + length)?;
+            used[part] += length;
+        }
+        whole.try_extend_nulls(rows - whole.len())?;
+        Ok(make_array(whole.freeze()))
+    }
+
+    fn file_name(&self, part: &[(usize, Held)]) -> String {
+        self.plan.snapshot.file_name(self.pieces[part[0].0].group.file)
+    }
+
+    /// The next values of one slot in some pieces that have one form of it.
+    fn decode(&mut self, part: &[(usize, Held)], rows: usize) -> Result<(ArrayRef, Loss)> {
+        let (plan, held) = (self.plan, part[0].1);
+        let slot = &plan.slots[held.slot];
+        let rows = part.iter().map(|(piece, _)| self.rows_of(*piece, rows)).sum();
+        let mut loss = Loss::under(plan.snapshot.source.options.on_bad_value);
+        let fitted = guard(|| {
+            let read = plan.read(&held).map_err(str::to_owned)?;
+            let mut decoder = match self.decoders.remove(&held.slot) {
+                Some(decoder) => decoder,
+                None => {
+                    let chain = Chain {
+                        pieces: Arc::clone(&self.pieces),
+                        streamed: self.streamed.clone(),
+                        part: part.into(),
+                        leaves: &read.decoding.leaves,
+                    };
+                    ParquetRecordBatchReader::try_new_with_row_groups(
+                        &read.decoding.levels,
+                        &chain,
+                        rows,
+                        self.selection.clone(),
+                    )
+                    .map_err(plain)?
+                }
+            };
+            let batch =
+                decoder.next().transpose().map_err(plain)?.filter(|batch| batch.num_rows() == rows);
+            let mut array =
+                Arc::clone(batch.ok_or("it has fewer rows than its footer says")?.column(0));
+            for _ in 0..read.depth {
+                array = Arc::clone(array.as_struct().column(0));
+            }
+            if self.rows_left > 0 {
+                self.decoders.insert(held.slot, decoder);
+            }
+            Ok::<_, String>(read.fit.apply(&array, &slot.data_type, &mut loss))
+        });
+        let damaged = |problem: String| Error::BadColumn {
+            file: self.file_name(part),
+            column: slot.name.clone(),
+            problem,
+        };
+        match fitted.map_err(damaged)? {
+            Ok(array) => Ok((array, loss)),
+            Err(Misfit::Conflict(conflict)) => Err(Error::Conflict(conflict)),
+            Err(Misfit::Arrow(error)) => Err(damaged(plain(error))),
+            Err(Misfit::Value(bad)) => {
+                let column = format!("{}{}", slot.name, bad.below);
+                Err(Error::BadValue {
+                    file: self.file_name(part),
+                    hint: bad.hint(&column),
+                    column,
+                    value: bad.value,
+                    target: bad.target,
+                })
+            }
+        }
+    }
+}
+
+/// An error's text without the names of the libraries that it came through.
+fn plain(error: impl ToString) -> String {
+    ["Parquet argument error: ", "Parquet error: ", "External: ", "Arrow: "]
+        .iter()
+        .fold(error.to_string(), |text, label| text.replace(label, ""))
+}

@@ -1,0 +1,113 @@
+//! The scan: from a query's columns and filters to batches.
+//!
+//! Planning cuts the files into *units* of work. A unit's row groups, its *pieces*, are pruned, and
+//! then decoded in *runs*: one large piece alone, or many small ones into a single batch.
+
+mod bloom;
+mod bounds;
+mod chain;
+mod columns;
+mod filter;
+mod metrics;
+mod pages;
+mod piece;
+mod plan;
+mod prune;
+mod read;
+mod run;
+mod schedule;
+mod slots;
+mod source;
+mod survey;
+mod units;
+
+use std::sync::Arc;
+
+use datafusion::catalog::{ScanArgs, Session, TableProvider};
+use datafusion::common::{DFSchema, Statistics};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_plan::ExecutionPlan;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use self::plan::{Plan, Request};
+pub(crate) use self::run::compact;
+use self::source::ScanSource;
+pub(crate) use self::source::in_file_order;
+use super::MergedTable;
+use crate::error::Result;
+use crate::notice::Notice;
+use crate::schema::Finding;
+
+/// Where nobody asked for statistics, they are still gathered for a scan this small.
+const CHEAP_SURVEY: (usize, usize) = (4, 256);
+
+pub(super) async fn plan(
+    table: &MergedTable,
+    state: &dyn Session,
+    args: ScanArgs<'_>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let (snapshot, whole) = (&table.snapshot, table.schema());
+    let filters = args.filters().unwrap_or_default();
+    let projected =
+        args.projection().map_or_else(|| (0..whole.fields().len()).collect(), <[usize]>::to_vec);
+    let mut wanted: IndexSet<usize, RandomState> = projected.iter().copied().collect();
+    let mut filtered = IndexSet::<usize, RandomState>::default();
+    for column in filters.iter().flat_map(|filter| filter.column_refs()) {
+        filtered.insert(whole.index_of(&column.name)?);
+    }
+    // Filter columns come first, so that filters are planned against those few alone.
+    wanted = filtered.iter().copied().chain(wanted).collect();
+    let order: Vec<usize> = wanted.iter().copied().collect();
+    let schema = Arc::new(whole.project(&order)?);
+    let filter_schema = DFSchema::try_from(whole.project(&order[..filtered.len()])?)?;
+    let physical = filters
+        .iter()
+        .map(|filter| state.create_physical_expr(unnormalize_col(filter.clone()), &filter_schema));
+    let mut request = Request {
+        snapshot: Arc::clone(snapshot),
+        columns: order.iter().map(|column| Arc::clone(&table.columns[*column])).collect(),
+        projection: (order != projected).then(|| {
+            let places: Vec<_> =
+                projected.iter().filter_map(|column| wanted.get_index_of(column)).collect();
+            ProjectionExprs::from_indices(&places, &schema)
+        }),
+        schema,
+        filters: physical.collect::<Result<_, _>>()?,
+        order: Vec::new(),
+        batch_rows: state.config().batch_size(),
+    };
+    for finding in request.columns.iter().flat_map(|column| &column.findings) {
+        if let Finding::TurnedToText { path, stored, file } = finding {
+            snapshot.notify(Notice::TurnedToText {
+                column: path.clone(),
+                stored: stored.clone(),
+                file: snapshot.file_name(*file),
+            });
+        }
+    }
+
+    let files = request.settle_path_filters()?;
+    let limit = args.limit().filter(|_| request.filters.is_empty());
+    request.batch_rows = request.batch_rows.min(limit.unwrap_or(usize::MAX)).max(1);
+    // The first rows are the same ones every time, and in order.
+    let threads = if limit.is_some() { 1 } else { state.config().target_partitions() };
+    let work = units::cut(snapshot, &files, threads, limit);
+
+    let mut statistics = Statistics::new_unknown(&request.schema);
+    let cheap = request.columns.len() <= CHEAP_SURVEY.0
+        && work.row_groups <= CHEAP_SURVEY.1
+        && !work.is_remote;
+    if request.filters.is_empty()
+        && limit.is_none()
+        && (cheap || !args.statistics_requests().is_empty())
+    {
+        let plan = Arc::new(Plan::for_survey(&request, None)?);
+        // What stops the survey stops the scan too, unless the query never needs that file.
+        if let Ok(columns) = survey::statistics(&plan, &work.units, threads).await {
+            statistics.column_statistics = columns;
+        }
+    }
+    Ok(ScanSource::new(request, work, threads).into_plan(statistics, args.limit()))
+}

@@ -1,0 +1,303 @@
+//! What a scan does with each distinct schema: decided once, and then only applied.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::filter::{Filter, passing};
+use super::metrics::Metrics;
+use super::slots::{Collector, Read, Slot, Wanted};
+use crate::error::Result;
+use crate::footer::Leaf;
+use crate::schema::MergedColumn;
+use crate::table::Snapshot;
+
+/// What a query asks of a table, as plain data.
+#[derive(Debug, Clone)]
+pub(super) struct Request {
+    pub snapshot: Arc<Snapshot>,
+    /// The columns that the expressions below are over.
+    pub columns: Arc<[Arc<MergedColumn>]>,
+    pub schema: SchemaRef,
+    /// `None` gives the columns as they are.
+    pub projection: Option<ProjectionExprs>,
+    pub filters: Vec<PhysicalExprRef>,
+    /// The sort that the rows go into, if any.
+    pub order: Vec<PhysicalSortExpr>,
+    pub batch_rows: usize,
+}
+
+impl Request {
+    /// Applies the filters that are on partition keys alone, and gives the files that pass them.
+    pub fn settle_path_filters(&mut self) -> Result<Vec<u32>> {
+        let is_key = |column: usize| {
+            self.columns[column].path.is_some() && self.columns[column].forms.is_empty()
+        };
+        let (by_path, rest) =
+            self.filters.iter().flat_map(split_conjunction).cloned().partition(|filter| {
+                !is_volatile(filter)
+                    && collect_columns(filter).iter().all(|column| is_key(column.index()))
+            });
+        self.filters = rest;
+        let settled =
+            Self { filters: by_path, projection: Some(ProjectionExprs::new([])), ..self.clone() };
+        let mut files: Vec<u32> = (0..self.snapshot.inventory.files.len() as u32).collect();
+        if !settled.filters.is_empty() {
+            Plan::new(&settled, Metrics::default())?.keep_by_path(&mut files, |file| *file)?;
+        }
+        Ok(files)
+    }
+}
+
+pub(super) struct Plan {
+    pub snapshot: Arc<Snapshot>,
+    /// Those that filters read come first.
+    pub slots: Vec<Slot>,
+    /// By schema id.
+    layouts: Vec<Layout>,
+    pub filter: Filter,
+    /// Whether the output reads each of the filter's slots.
+    pub passed_on: Vec<bool>,
+    /// Expressions over all slots, and the schema that they read. `None` gives the slots as they are.
+    outputs: Option<(Vec<PhysicalExprRef>, SchemaRef)>,
+    output_schema: SchemaRef,
+    pub batch_rows: usize,
+    /// What a row takes in memory, but for strings' bytes and lists' items.
+    pub row_bytes: u64,
+    pub metrics: Metrics,
+}
+
+/// Where the files of one schema hold the slots.
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    /// In the file's order.
+    pub leaves: Vec<Leaf>,
+    /// In the slots' order.
+    pub held: Vec<Held>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Held {
+    pub slot: usize,
+    pub form: usize,
+    /// Where its leaves start among the layout's, and how many they are.
+    pub chunk: usize,
+    pub chunks: usize,
+}
+
+impl Layout {
+    pub fn find(&self, slot: usize) -> Option<&Held> {
+        self.held.binary_search_by_key(&slot, |held| held.slot).ok().map(|at| &self.held[at])
+    }
+
+    /// Where it holds the slots in `slots`.
+    pub fn within(&self, slots: &std::ops::Range<usize>) -> &[Held] {
+        let before = |end: usize| self.held.partition_point(|held| held.slot < end);
+        &self.held[before(slots.start)..before(slots.end)]
+    }
+}
+
+impl Plan {
+    pub fn new(request: &Request, metrics: Metrics) -> Result<Self> {
+        let mut collector = Collector::new(request);
+        let conjuncts = request.filters.iter().flat_map(split_conjunction);
+        let conjuncts =
+            conjuncts.map(|filter| collector.rewrite(filter)).collect::<Result<Vec<_>>>()?;
+        let filter_slots = collector.wanted.len();
+        let mut scratch = collector.clone();
+        let sorted_by = request
+            .order
+            .iter()
+            .map(|sort| scratch.rewrite(&sort.expr))
+            .collect::<Result<Vec<_>>>()?;
+
+        let (outputs, output_schema) = match &request.projection {
+            None if filter_slots == 0 => {
+                collector.wanted.extend(
+                    (0..request.columns.len()).map(|column| Wanted::Column(column, Vec::new())),
+                );
+                (None, Arc::clone(&request.schema))
+            }
+            projection => {
+                let all = || {
+                    ProjectionExprs::from_indices(
+                        &Vec::from_iter(0..request.columns.len()),
+                        &request.schema,
+                    )
+                };
+                let projection = projection.clone().unwrap_or_else(all);
+                let outputs = projection
+                    .iter()
+                    .map(|output| collector.rewrite(&output.expr))
+                    .collect::<Result<Vec<_>>>()?;
+                (Some(outputs), Arc::new(projection.project_schema(&request.schema)?))
+            }
+        };
+        let wanted: Vec<_> = collector.wanted.into_iter().collect();
+        let slots = wanted
+            .into_par_iter()
+            .with_min_len(256)
+            .map(|wanted| Slot::new(request, wanted))
+            .collect::<Result<Vec<_>>>()?;
+        let mut passed_on = vec![false; filter_slots];
+        for column in
+            outputs.iter().flatten().filter(|_| filter_slots > 0).flat_map(collect_columns)
+        {
+            passed_on.get_mut(column.index()).into_iter().for_each(|read| *read = true);
+        }
+        Ok(Self {
+            snapshot: Arc::clone(&request.snapshot),
+            layouts: lay_out(request, &slots, filter_slots),
+            filter: Filter::new(conjuncts, &sorted_by, &slots[..filter_slots]),
+            outputs: outputs.map(|outputs| {
+                (outputs, slot_schema(&slots, |slot| passed_on.get(slot) != Some(&false)))
+            }),
+            output_schema,
+            passed_on,
+            batch_rows: request.batch_rows,
+            row_bytes: slots.iter().map(|slot| width(&slot.data_type)).sum::<u64>().max(1),
+            slots,
+            metrics,
+        })
+    }
+
+    /// A plan to read the statistics of `only`, or else of all the request's columns.
+    pub fn for_survey(request: &Request, only: Option<&PhysicalExprRef>) -> Result<Self> {
+        let projection =
+            only.map(|expr| ProjectionExprs::new([(Arc::clone(expr), String::new()).into()]));
+        let request =
+            Request { projection, filters: Vec::new(), order: Vec::new(), ..request.clone() };
+        let mut plan = Self::new(&request, Metrics::default())?;
+        plan.layouts
+            .iter_mut()
+            .flat_map(|layout| &mut layout.leaves)
+            .for_each(|leaf| leaf.with_statistics = true);
+        Ok(plan)
+    }
+
+    pub fn layout(&self, file: u32) -> &Layout {
+        static NOTHING: Layout = Layout { leaves: Vec::new(), held: Vec::new() };
+        let summary = self.snapshot.inventory.files[file as usize].summary();
+        summary.map_or(&NOTHING, |summary| &self.layouts[summary.schema as usize])
+    }
+
+    /// How to read a slot where it is held, unless its type there cannot be read.
+    pub fn read(&self, held: &Held) -> Result<&Read, &str> {
+        match &self.slots[held.slot].reads[held.form] {
+            Some(Ok(read)) => Ok(read),
+            Some(Err(problem)) => Err(problem),
+            None => Err("it is not in the file"),
+        }
+    }
+
+    /// Keeps the items whose files pass the filters that read nothing but paths.
+    pub fn keep_by_path<T>(&self, items: &mut Vec<T>, file_of: impl Fn(&T) -> u32) -> Result<()> {
+        for filter in &self.filter.by_path {
+            let column = |slot: &Slot| match &slot.path {
+                Some(path) => {
+                    let places = items.iter().map(|item| path.of_file[file_of(item) as usize]);
+                    take(&path.values, &UInt32Array::from_iter_values(places), None)
+                }
+                None => Ok(arrow::array::new_null_array(&slot.data_type, items.len())),
+            };
+            let columns =
+                self.slots[..self.passed_on.len()].iter().map(column).collect::<Result<_, _>>()?;
+            let passes = passing(filter, &batch(&self.filter.schema, columns, items.len())?)?;
+            let mut passes = passes.iter();
+            items.retain(|_| passes.next() == Some(true));
+        }
+        Ok(())
+    }
+
+    /// The output for `rows` rows of all slots.
+    pub fn project(&self, slots: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+        let Some((outputs, schema)) = &self.outputs else {
+            return batch(&self.output_schema, slots, rows);
+        };
+        let slots = batch(schema, slots, rows)?;
+        let columns = outputs.iter().map(|output| output.evaluate(&slots)?.into_array(rows));
+        batch(&self.output_schema, columns.collect::<Result<_, _>>()?, rows)
+    }
+}
+
+pub(super) fn batch(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+/// A field for each slot, of the null type where the slot is not `kept`.
+pub(super) fn slot_schema(slots: &[Slot], kept: impl Fn(usize) -> bool) -> SchemaRef {
+    let field = |(at, slot): (usize, &Slot)| {
+        Field::new(
+            at.to_string(),
+            if kept(at) { slot.data_type.clone() } else { DataType::Null },
+            true,
+        )
+    };
+    Arc::new(Schema::new(slots.iter().enumerate().map(field).collect::<Vec<_>>()))
+}
+
+/// The bytes that one value takes even if it is NULL.
+pub(super) fn width(data_type: &DataType) -> u64 {
+    match data_type {
+        DataType::Struct(fields) => {
+            fields.iter().map(|field| width(field.data_type())).fold(0, u64::saturating_add)
+        }
+        DataType::FixedSizeList(item, size) => {
+            width(item.data_type()).saturating_mul(*size as u64).min(1 << 40)
+        }
+        DataType::FixedSizeBinary(size) => *size as u64,
+        DataType::Null | DataType::Boolean => 1,
+        other => other.primitive_width().unwrap_or(16) as u64,
+    }
+}
+
+/// Statistics are decoded for the first `filter_slots`.
+fn lay_out(request: &Request, slots: &[Slot], filter_slots: usize) -> Vec<Layout> {
+    let mut readers: HashMap<usize, Vec<usize>> = HashMap::default();
+    for (at, slot) in slots.iter().enumerate() {
+        if let (Wanted::Column(column, _), false) = (&slot.wanted, slot.reads.is_empty()) {
+            readers.entry(*column).or_default().push(at);
+        }
+    }
+    let readers: Vec<_> =
+        readers.into_iter().map(|(column, slots)| (&request.columns[column], slots)).collect();
+    let ids: Vec<u32> = readers.iter().map(|(column, _)| column.id).collect();
+    let model = &request.snapshot.model;
+    let mut layouts: Vec<Layout> =
+        std::iter::repeat_with(Layout::default).take(model.set.schema_count()).collect();
+    for (used, holders) in model.schemas.iter().zip(model.holders(&ids)) {
+        let Layout { leaves, held } = &mut layouts[used.id as usize];
+        for holder in holders {
+            let (column, readers) = &readers[holder.wanted];
+            let Some(form) = column.forms.iter().position(|form| form.def == holder.def) else {
+                continue;
+            };
+            for &slot in readers {
+                let Some(read) = &slots[slot].reads[form] else { continue };
+                let (first, chunks) = read
+                    .as_ref()
+                    .map_or((0, 0), |read| (read.decoding.first_leaf, read.decoding.leaves.len()));
+                held.push(Held { slot, form, chunk: leaves.len(), chunks });
+                let indices = (holder.first_leaf + first..).take(chunks);
+                leaves.extend(
+                    indices.map(|index| Leaf { index, with_statistics: slot < filter_slots }),
+                );
+            }
+        }
+        held.sort_unstable_by_key(|held| held.slot);
+    }
+    layouts
+}

@@ -1,0 +1,167 @@
+//! Reads one run: the filter's slots first, and the other slots only for rows that pass.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, NullArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, concat};
+use itertools::Itertools;
+use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
+
+use super::columns::Columns;
+use super::piece::Piece;
+use super::plan::{Plan, batch};
+use super::read::BATCH_BYTES;
+use super::schedule::Outlet;
+use crate::error::Result;
+
+/// Where at least one row in this many passes, decoding all rows beats skipping some.
+const DENSE: usize = 16;
+
+struct Run<'a> {
+    plan: &'a Plan,
+    pieces: Arc<[Piece]>,
+    /// The rows that the page index left. Rows are numbered among those.
+    rows: usize,
+    batch_rows: usize,
+    late_slots: Range<usize>,
+    outlet: &'a Outlet,
+}
+
+/// Rows that passed the filter, and whose other slots are still to be read.
+struct Waiting {
+    /// From the run's first row on.
+    passed: BooleanBufferBuilder,
+    early: Vec<Vec<ArrayRef>>,
+    rows: usize,
+    bytes: u64,
+}
+
+impl Waiting {
+    fn new() -> Self {
+        Self { passed: BooleanBufferBuilder::new(0), early: Vec::new(), rows: 0, bytes: 0 }
+    }
+}
+
+pub(super) async fn read(
+    plan: &Plan,
+    pieces: Arc<[Piece]>,
+    batch_rows: usize,
+    outlet: &Outlet,
+) -> Result<()> {
+    let rows = pieces.iter().map(Piece::rows).sum();
+    let run = Run {
+        plan,
+        pieces,
+        rows,
+        batch_rows,
+        late_slots: plan.passed_on.len()..plan.slots.len(),
+        outlet,
+    };
+    let mut early = run.open(0..run.late_slots.start, None).await?;
+    // While most rows pass, the other slots are decoded in step. That happens once, as starting a
+    // decoder in the middle of a chunk decodes its dictionary again.
+    let (mut in_step, mut was_in_step) = (None, false);
+    let mut waiting = Waiting::new();
+    let mut optional_filters_rest = 0;
+
+    for start in (0..rows).step_by(batch_rows) {
+        tokio::task::consume_budget().await;
+        let length = batch_rows.min(rows - start);
+        let arrays = early.next()?;
+        let passed = plan.filter.test(
+            || batch(&plan.filter.schema, arrays.clone(), length),
+            &mut optional_filters_rest,
+        )?;
+        let passed = passed.unwrap_or_else(|| BooleanBuffer::new_set(length));
+        let count = passed.count_set_bits();
+        let is_dense = count * DENSE >= length || (count > 0 && run.pieces.len() > 1);
+        let arrays = arrays.into_iter().zip(&plan.passed_on);
+        let mut arrays = arrays
+            .map(|(array, kept)| if *kept { array } else { Arc::new(NullArray::new(length)) as _ })
+            .collect_vec();
+
+        if is_dense && !was_in_step && waiting.rows == 0 {
+            let rest = (start > 0)
+                .then(|| vec![RowSelector::skip(start), RowSelector::select(rows - start)].into());
+            (in_step, was_in_step) = (Some(run.open(run.late_slots.clone(), rest).await?), true);
+        }
+        if let Some(late) = in_step.as_mut().filter(|_| is_dense) {
+            arrays.extend(late.next()?);
+            outlet.send(plan.project(keep(arrays, &passed, count)?, count)?).await;
+            continue;
+        }
+        in_step = None;
+        if count > 0 {
+            let kept = keep(arrays, &passed, count)?.into_iter().map(compact).collect_vec();
+            waiting.passed.append_n(start - waiting.passed.len(), false);
+            waiting.passed.append_buffer(&passed);
+            waiting.rows += count;
+            waiting.bytes +=
+                kept.iter().map(|array| array.get_buffer_memory_size() as u64).sum::<u64>();
+            waiting.early.push(kept);
+        }
+        if waiting.bytes > BATCH_BYTES {
+            run.finish(std::mem::replace(&mut waiting, Waiting::new())).await?;
+        }
+    }
+    run.finish(waiting).await
+}
+
+impl<'a> Run<'a> {
+    /// A reader of `slots` for the `wanted` ones of the run's rows, or all of them.
+    async fn open(&self, slots: Range<usize>, wanted: Option<RowSelection>) -> Result<Columns<'a>> {
+        let selection = match (&self.pieces[0].selection, wanted) {
+            (Some(pages), Some(wanted)) => Some(pages.and_then(&wanted)),
+            (pages, wanted) => wanted.or_else(|| pages.clone()),
+        };
+        Columns::open(self.plan, &self.pieces, slots, selection, self.batch_rows).await
+    }
+
+    async fn finish(&self, mut waiting: Waiting) -> Result<()> {
+        if waiting.rows == 0 {
+            return Ok(());
+        }
+        let mut late = None;
+        if !self.late_slots.is_empty() {
+            waiting.passed.append_n(self.rows - waiting.passed.len(), false);
+            let wanted =
+                RowSelection::from_filters(&[BooleanArray::new(waiting.passed.finish(), None)]);
+            late = Some(self.open(self.late_slots.clone(), Some(wanted)).await?);
+        }
+        let joined = |slot: usize| {
+            concat(&waiting.early.iter().map(|arrays| arrays[slot].as_ref()).collect_vec())
+        };
+        let early: Vec<_> = (0..self.late_slots.start).map(joined).try_collect()?;
+        for start in (0..waiting.rows).step_by(self.batch_rows) {
+            let length = self.batch_rows.min(waiting.rows - start);
+            let mut arrays = early.iter().map(|array| array.slice(start, length)).collect_vec();
+            arrays.extend(
+                late.as_mut().map(Columns::next).transpose()?.into_iter().flatten().map(compact),
+            );
+            self.outlet.send(self.plan.project(arrays, length)?).await;
+        }
+        Ok(())
+    }
+}
+
+/// The `count` rows of `arrays` that `passed`.
+fn keep(arrays: Vec<ArrayRef>, passed: &BooleanBuffer, count: usize) -> Result<Vec<ArrayRef>> {
+    if count == passed.len() {
+        return Ok(arrays);
+    }
+    let filter = FilterBuilder::new(&BooleanArray::new(passed.clone(), None));
+    let filter = if arrays.len() > 1 { filter.optimize() } else { filter }.build();
+    Ok(arrays.iter().map(|array| filter.filter(array)).try_collect()?)
+}
+
+/// Lets go of the pages that a few views would otherwise keep alive.
+pub(crate) fn compact(array: ArrayRef) -> ArrayRef {
+    let held = array.get_buffer_memory_size();
+    match (array.as_string_view_opt(), array.as_binary_view_opt()) {
+        (Some(text), _) if text.total_buffer_bytes_used() * 2 < held => Arc::new(text.gc()),
+        (_, Some(bytes)) if bytes.total_buffer_bytes_used() * 2 < held => Arc::new(bytes.gc()),
+        _ => array,
+    }
+}

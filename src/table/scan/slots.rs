@@ -1,0 +1,164 @@
+//! The values that a scan produces. Each is a *slot*: a column, a field inside one, or a fact about
+//! where a row came from. The query's expressions are rewritten to read slots.
+
+use std::sync::Arc;
+
+use arrow::array::StringArray;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::functions::core::file_row_index::FileRowIndexFunc;
+use datafusion::functions::core::getfield::GetFieldFunc;
+use datafusion::functions::core::input_file_name::InputFileNameFunc;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::plan::Request;
+use crate::error::Result;
+use crate::footer::Decoding;
+use crate::schema::{Fit, PathValues};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Wanted {
+    /// One of the request's columns, and the places of the struct fields that lead down from it.
+    Column(usize, Vec<usize>),
+    FileName,
+    RowIndex,
+}
+
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub wanted: Wanted,
+    /// For messages.
+    pub name: String,
+    pub data_type: DataType,
+    /// How to read it from each of its column's forms, where that form has it.
+    pub reads: Vec<Option<Result<Read, String>>>,
+    /// What a file's path says. It stands in where the file holds nothing, or NULL.
+    pub path: Option<PathValues>,
+}
+
+#[derive(Debug)]
+pub(super) struct Read {
+    pub decoding: Decoding,
+    /// How many structs the decoder wraps the value in.
+    pub depth: usize,
+    pub fit: Fit,
+}
+
+impl Slot {
+    pub fn new(request: &Request, wanted: Wanted) -> Result<Self> {
+        let bare = |name: &str, data_type| Self {
+            wanted: wanted.clone(),
+            name: name.to_owned(),
+            data_type,
+            reads: Vec::new(),
+            path: None,
+        };
+        let (column, steps) = match &wanted {
+            Wanted::Column(column, steps) => (&request.columns[*column], steps),
+            Wanted::RowIndex => return Ok(bare("file_row_index()", DataType::Int64)),
+            Wanted::FileName => {
+                let inventory = &request.snapshot.inventory;
+                let names = StringArray::from_iter_values(
+                    inventory.files.iter().map(|file| inventory.shown(file)),
+                );
+                let path = PathValues {
+                    values: Arc::new(names),
+                    of_file: (0..inventory.files.len() as u32).collect(),
+                };
+                return Ok(Self { path: Some(path), ..bare("input_file_name()", DataType::Utf8) });
+            }
+        };
+        let (mut name, mut field) = (column.field.name().clone(), &column.field);
+        for step in steps {
+            if let DataType::Struct(fields) = field.data_type() {
+                field = &fields[*step];
+                name = format!("{name}.{}", field.name());
+            }
+        }
+        let reads = column.forms.iter().map(|form| match &form.typed {
+            Ok((stored, fit)) => fit.descend(steps).map(|(path, fit)| {
+                Ok(Read { decoding: stored.decoding(&path)?, depth: path.len(), fit: fit.clone() })
+            }),
+            Err(problem) => Some(Err(problem.clone())),
+        });
+        Ok(Self {
+            reads: reads.collect(),
+            path: column.path.clone().transpose()?,
+            ..bare(&name, field.data_type().clone())
+        })
+    }
+
+    /// Whether its value follows from a file's path alone.
+    pub fn is_of_path(&self) -> bool {
+        self.path.is_some() && self.reads.iter().all(Option::is_none)
+    }
+}
+
+/// A reference to a slot. Its name is its number, as pruning looks columns up by name.
+pub(super) fn reference(slot: usize) -> PhysicalExprRef {
+    Arc::new(Column::new(&slot.to_string(), slot))
+}
+
+/// Gathers the slots that expressions need.
+#[derive(Clone)]
+pub(super) struct Collector<'a> {
+    request: &'a Request,
+    pub wanted: IndexSet<Wanted, RandomState>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(request: &'a Request) -> Self {
+        Self { request, wanted: IndexSet::default() }
+    }
+
+    /// `expr`, which is over the request's columns, over slots.
+    pub fn rewrite(&mut self, expr: &PhysicalExprRef) -> Result<PhysicalExprRef> {
+        let rewritten = Arc::clone(expr).transform_down(|node| {
+            Ok(match self.recognise(&node) {
+                Some(wanted) => Transformed::new(
+                    reference(self.wanted.insert_full(wanted).0),
+                    true,
+                    TreeNodeRecursion::Jump,
+                ),
+                None => Transformed::no(node),
+            })
+        });
+        Ok(rewritten.data()?)
+    }
+
+    fn recognise(&self, expr: &PhysicalExprRef) -> Option<Wanted> {
+        if ScalarFunctionExpr::try_downcast_func::<InputFileNameFunc>(expr.as_ref()).is_some() {
+            Some(Wanted::FileName)
+        } else if ScalarFunctionExpr::try_downcast_func::<FileRowIndexFunc>(expr.as_ref()).is_some()
+        {
+            Some(Wanted::RowIndex)
+        } else {
+            self.field_path(expr).map(|(column, steps, _)| Wanted::Column(column, steps))
+        }
+    }
+
+    fn field_path(&self, expr: &PhysicalExprRef) -> Option<(usize, Vec<usize>, &'a DataType)> {
+        if let Some(column) = expr.downcast_ref::<Column>() {
+            return Some((
+                column.index(),
+                Vec::new(),
+                self.request.columns.get(column.index())?.field.data_type(),
+            ));
+        }
+        let (base, names) = ScalarFunctionExpr::try_downcast_func::<GetFieldFunc>(expr.as_ref())?
+            .args()
+            .split_first()?;
+        let (column, mut steps, mut data_type) = self.field_path(base)?;
+        for name in names {
+            let DataType::Struct(fields) = data_type else { return None };
+            let (step, field) =
+                fields.find(name.downcast_ref::<Literal>()?.value().try_as_str()??)?;
+            steps.push(step);
+            data_type = field.data_type();
+        }
+        Some((column, steps, data_type))
+    }
+}

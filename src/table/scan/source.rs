@@ -1,0 +1,334 @@
+//! The scan as a DataFusion `FileSource`.
+//!
+//! DataFusion's "files" are turns here: each stands for one unit, and idle threads take the next.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use datafusion::common::Statistics;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileOpenFuture, FileOpener, FileScanConfig, FileScanConfigBuilder, FileSource,
+};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{
+    EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr, conjunction_opt,
+};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{
+    DisplayFormatType, ExecutionPlan, SortOrderPushdownResult, apply_expression_roots,
+};
+use futures::{FutureExt, StreamExt, stream};
+use itertools::Itertools;
+use object_store::ObjectStore;
+use tokio::sync::OnceCell;
+
+use super::filter::is_dynamic;
+use super::metrics::Metrics;
+use super::plan::{Plan, Request, width};
+use super::schedule::Schedule;
+use super::survey;
+use super::units::Work;
+use crate::error::Result;
+use crate::notice::Notice;
+use crate::options::OnBadFile;
+
+/// Remote units started before their turn.
+const REMOTE_AHEAD: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct ScanSource {
+    request: Request,
+    work: Arc<Work>,
+    table_schema: TableSchema,
+    threads: usize,
+    /// Whether one partition gives all rows in the order of their files.
+    in_order: bool,
+    /// Made when the first turn is taken, as only then is the request final.
+    schedule: Arc<OnceCell<Result<Schedule>>>,
+    metrics: ExecutionPlanMetricsSet,
+    /// Where DataFusion counts the turns as files, once it runs the scan. Nobody sees it.
+    hidden_metrics: Option<ExecutionPlanMetricsSet>,
+}
+
+/// The number of a turn.
+struct Turn(usize);
+
+impl ScanSource {
+    pub fn new(request: Request, work: Work, threads: usize) -> Self {
+        Self {
+            table_schema: TableSchema::builder(Arc::clone(&request.schema)).build(),
+            request,
+            work: Arc::new(work),
+            threads,
+            in_order: false,
+            schedule: Arc::default(),
+            metrics: ExecutionPlanMetricsSet::new(),
+            hidden_metrics: None,
+        }
+    }
+
+    pub fn into_plan(
+        self,
+        mut statistics: Statistics,
+        limit: Option<usize>,
+    ) -> Arc<dyn ExecutionPlan> {
+        let row_bytes: u64 =
+            self.request.schema.fields().iter().map(|field| width(field.data_type())).sum();
+        statistics.num_rows = Precision::Exact(self.work.rows as usize);
+        statistics.total_byte_size =
+            Precision::Inexact(self.work.rows.saturating_mul(row_bytes).min(1 << 56) as usize);
+        // An answer from statistics would pass over bad files in silence.
+        if !self.work.bad_files.is_empty() {
+            statistics = statistics.to_inexact();
+        }
+        let groups = self.turns(self.threads);
+        let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(self));
+        DataSourceExec::from_data_source(
+            config.with_file_groups(groups).with_statistics(statistics).with_limit(limit).build(),
+        )
+    }
+
+    /// The turns, dealt out to at most `partitions`.
+    fn turns(&self, partitions: usize) -> Vec<FileGroup> {
+        let mut groups = vec![FileGroup::default(); partitions.min(self.work.units.len())];
+        let count = groups.len();
+        for (turn, unit) in self.work.units.iter().enumerate() {
+            groups[turn % count].push(
+                PartitionedFile::new(format!("unit {turn}"), unit.bytes).with_extension(Turn(turn)),
+            );
+        }
+        groups
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Self)) -> Arc<dyn FileSource> {
+        let mut changed = Self { schedule: Arc::default(), ..self.clone() };
+        change(&mut changed);
+        Arc::new(changed)
+    }
+
+    async fn prepare(&self) -> Result<Schedule> {
+        let (snapshot, units) = (&self.request.snapshot, &self.work.units);
+        let plan =
+            Arc::new(Plan::new(&self.request, Metrics::new(&self.metrics, snapshot, &self.work))?);
+        let mut bad = self.work.bad_files.clone();
+        plan.keep_by_path(&mut bad, |file| *file)?;
+        match (bad.is_empty(), snapshot.source.options.on_bad_file) {
+            (true, _) => {}
+            (false, OnBadFile::Error) => return Err(snapshot.bad_files(bad)),
+            (false, OnBadFile::Skip) => {
+                snapshot.notify(Notice::SkippedBadFiles {
+                    location: snapshot.inventory.root.name.clone(),
+                    files: snapshot.unreadable(bad),
+                });
+            }
+        }
+        snapshot.source.environment.progress.rows_planned.fetch_add(self.work.rows, Relaxed);
+        let mut order = None;
+        if let Some(sort) = self
+            .request
+            .order
+            .first()
+            .filter(|_| plan.filter.has_top_k() && units.len() > self.threads)
+        {
+            let by_key = Arc::new(Plan::for_survey(&self.request, Some(&sort.expr))?);
+            order = survey::best_first(&by_key, units, sort.options, self.threads).await;
+        }
+        let ahead = (usize::from(self.in_order) * self.threads)
+            .max(usize::from(self.work.is_remote) * REMOTE_AHEAD);
+        Ok(Schedule::new(
+            plan,
+            Arc::clone(units),
+            order.unwrap_or_else(|| (0..units.len()).collect()),
+            ahead,
+        ))
+    }
+}
+
+/// `plan` with its rows in the order of their files, if it only passes on the rows of one scan.
+/// All threads still decode.
+pub(crate) fn in_file_order(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
+    if plan.is::<CoalescePartitionsExec>()
+        || plan.is::<GlobalLimitExec>()
+        || plan.is::<ProjectionExec>()
+    {
+        let input = in_file_order(plan.children().first()?)?;
+        return datafusion::physical_plan::replace_children_if_necessary(
+            Arc::clone(plan),
+            vec![input],
+        )
+        .ok();
+    }
+    let (config, source) =
+        plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ScanSource>()?;
+    let ordered = source.with(|source| source.in_order = true);
+    let config = FileScanConfigBuilder::from(config.clone())
+        .with_source(ordered)
+        .with_file_groups(source.turns(1));
+    (source.threads > 1).then(|| DataSourceExec::from_data_source(config.build()) as _)
+}
+
+struct Opener {
+    source: Arc<ScanSource>,
+    output: BaselineMetrics,
+}
+
+impl FileOpener for Opener {
+    fn open(&self, file: PartitionedFile) -> DataFusionResult<FileOpenFuture> {
+        let turn = file
+            .extension::<Turn>()
+            .ok_or_else(|| {
+                datafusion::common::internal_datafusion_err!("a scan was given a foreign file")
+            })?
+            .0;
+        let (source, output) = (Arc::clone(&self.source), self.output.clone());
+        let open = async move {
+            let schedule = source
+                .schedule
+                .get_or_init(|| source.prepare())
+                .await
+                .as_ref()
+                .map_err(Clone::clone)?;
+            let mut batches = schedule.take(turn);
+            let measured = stream::poll_fn(move |context| {
+                let _timer = output.elapsed_compute().timer();
+                batches.poll_next_unpin(context).map_err(Into::into).map_ok(|batch| {
+                    output.record_output(batch.num_rows());
+                    batch
+                })
+            });
+            Ok(measured.boxed())
+        };
+        Ok(open.boxed())
+    }
+}
+
+impl FileSource for ScanSource {
+    fn create_file_opener(
+        &self,
+        _: Arc<dyn ObjectStore>,
+        config: &FileScanConfig,
+        partition: usize,
+    ) -> DataFusionResult<Arc<dyn FileOpener>> {
+        let mut source = self.clone();
+        // A dynamic filter comes from above the limit, so it must not choose the rows for it.
+        source.request.filters.retain(|filter| config.limit.is_none() || !is_dynamic(filter));
+        Ok(Arc::new(Opener {
+            source: Arc::new(source),
+            output: BaselineMetrics::new(&self.metrics, partition),
+        }))
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        &self.table_schema
+    }
+
+    /// DataFusion calls this as each partition starts, and all must share one schedule.
+    fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
+        let mut running =
+            Self { hidden_metrics: Some(ExecutionPlanMetricsSet::new()), ..self.clone() };
+        running.request.batch_rows = running.request.batch_rows.min(batch_size);
+        Arc::new(running)
+    }
+
+    fn filter(&self) -> Option<PhysicalExprRef> {
+        conjunction_opt(self.request.filters.iter().cloned())
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        self.request.projection.as_ref()
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        self.hidden_metrics.as_ref().unwrap_or(&self.metrics)
+    }
+
+    fn file_type(&self) -> &str {
+        "marquetry"
+    }
+
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inventory = &self.request.snapshot.inventory;
+        let files = inventory.files.len() - self.work.files_pruned;
+        let mut facts = vec![
+            format!("location={}", inventory.root.name),
+            format!("data_files={files} of {}", inventory.files.len()),
+        ];
+        facts.extend(self.filter().map(|filter| format!("predicate={filter}")));
+        match format {
+            DisplayFormatType::TreeRender => writeln!(f, "{}", facts.join("\n")),
+            _ => write!(f, ", {}", facts.join(", ")),
+        }
+    }
+
+    fn supports_repartitioning(&self) -> bool {
+        false
+    }
+
+    fn try_pushdown_filters(
+        &self,
+        filters: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> DataFusionResult<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let verdicts = filters
+            .iter()
+            .map(|filter| if is_dynamic(filter) { PushedDown::No } else { PushedDown::Yes });
+        let result = FilterPushdownPropagation::with_parent_pushdown_result(verdicts.collect());
+        Ok(if filters.is_empty() {
+            result
+        } else {
+            result.with_updated_node(self.with(|source| source.request.filters.extend(filters)))
+        })
+    }
+
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> DataFusionResult<Option<Arc<dyn FileSource>>> {
+        let merged = self
+            .projection()
+            .map_or_else(|| Ok(projection.clone()), |own| own.try_merge(projection))?;
+        Ok(Some(self.with(|source| source.request.projection = Some(merged))))
+    }
+
+    fn try_pushdown_sort(
+        &self,
+        order: &[PhysicalSortExpr],
+        _: &EquivalenceProperties,
+    ) -> DataFusionResult<SortOrderPushdownResult<Arc<dyn FileSource>>> {
+        let unproject = |sort: &PhysicalSortExpr| match self.projection() {
+            Some(projection) => projection
+                .unproject_expr(&sort.expr)
+                .map(|expr| PhysicalSortExpr::new(expr, sort.options)),
+            None => Ok(sort.clone()),
+        };
+        let order = order.iter().map(unproject).try_collect()?;
+        Ok(SortOrderPushdownResult::Inexact {
+            inner: self.with(|source| source.request.order = order),
+        })
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&PhysicalExprRef) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        let outputs = self
+            .projection()
+            .into_iter()
+            .flat_map(ProjectionExprs::iter)
+            .map(|output| &output.expr);
+        apply_expression_roots(self.request.filters.iter().chain(outputs), visit)
+    }
+}
