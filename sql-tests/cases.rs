@@ -30,7 +30,11 @@ impl Database {
         let context = SessionContext::new_with_config(Session::config().with_target_partitions(3));
         if with_session {
             let session = Session::with(context, Settings::default()).unwrap();
-            Self { notices: session.notices().clone(), engine: Engine::Session(Box::new(session)), place }
+            Self {
+                notices: session.notices().clone(),
+                engine: Engine::Session(Box::new(session)),
+                place,
+            }
         } else {
             Self {
                 notices: marquetry::register(&context).unwrap(),

@@ -37,7 +37,7 @@ pub enum Error {
     /// A location belongs to a Delta, Iceberg or Hudi table.
     #[error(
         "{location} is part of a table in {format} format ({log}), whose files include deleted \
-         rows\n  hint: use a {format} reader, name single files, or read every file anyway with \
+         rows\n  hint: use a reader for {format}, name single files, or read every file anyway with \
          ignore_table_log => true"
     )]
     TableLog { location: String, format: &'static str, log: String },
@@ -76,6 +76,24 @@ pub enum Error {
     /// A statement or option names a column that does not exist.
     #[error("no column named \"{name}\"{}", suggestion(.nearest))]
     UnknownColumn { name: String, nearest: Vec<String> },
+
+    /// A write failed. Unless the message says otherwise, the destination is as it was.
+    #[error("cannot write {destination}: {problem}")]
+    Write { destination: String, problem: String },
+
+    /// A write to a location was cut off while its files were being swapped.
+    #[error(
+        "{location} is half published: a write to it is under way, or was cut off\n  hint: wait for that write, or run it again to complete it"
+    )]
+    HalfPublished { location: String },
+
+    /// A contract has a mistake.
+    #[error("{file}, line {line}: {problem}")]
+    Contract { file: String, line: usize, problem: String },
+
+    /// A statement names a table that does not exist.
+    #[error("no table named \"{name}\"{}", suggestion(.nearest))]
+    UnknownTable { name: String, nearest: Vec<String> },
 
     /// Any other failure to plan or run a statement.
     #[error("{}", plain(.0))]

@@ -26,6 +26,8 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod audit;
+mod batches;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -35,12 +37,15 @@ mod footer;
 mod guard;
 mod notice;
 mod options;
+mod print;
 mod schema;
 mod sql;
 mod storage;
 mod table;
 mod text;
+mod write;
 
+pub use audit::{Change, ChangeKind, Check, Drift, Violation, ViolationKind};
 /// The DataFusion that this crate is built against.
 pub use datafusion;
 pub use discover::Progress;
@@ -49,6 +54,7 @@ pub use footer::{CacheUsage, FooterCache};
 pub use guard::silence_caught_panics;
 pub use notice::{Notice, Notices};
 pub use options::{OnBadFile, OnBadValue, Options};
-pub use schema::Conflict;
+pub use schema::{Conflict, Contract};
 pub use sql::{Session, Settings, register, register_with};
 pub use table::{MergedTable, TableBuilder};
+pub use write::{WriteOptions, Written};

@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use regex::Regex;
 
 use crate::error::{Error, Result};
-use crate::schema::Words;
+use crate::schema::{Contract, Words};
 use crate::text::{nearest, suggestion};
 
 /// How to read a location.
@@ -30,6 +30,8 @@ pub struct Options {
     pub rename: Vec<(String, String)>,
     /// The types of columns, or of struct fields by their paths. Casts to them are checked.
     pub types: Vec<(String, DataType)>,
+    /// The value of absent columns whose type it fits. A number fits numeric columns only.
+    pub fill_missing: Option<String>,
     /// The zone of timestamps that have none.
     pub naive_timezone: Option<Arc<str>>,
     /// Keep only the columns in whose names this finds a match.
@@ -48,6 +50,8 @@ pub struct Options {
     pub ignore_table_log: bool,
     /// Whether to read a public bucket without credentials.
     pub anonymous: bool,
+    /// Set through [`Self::set_contract`].
+    pub(crate) contract: Option<Arc<Contract>>,
     /// Columns that the table has even if no file does. They come first, in this order.
     pub(crate) declared: Vec<(String, DataType)>,
     /// Whether the table has the declared columns and no others.
@@ -81,6 +85,8 @@ impl Default for Options {
         Self {
             rename: Vec::new(),
             types: Vec::new(),
+            fill_missing: None,
+            contract: None,
             naive_timezone: None,
             columns: None,
             exclude: None,
@@ -101,6 +107,15 @@ type Setter = fn(&mut Options, &str) -> Result<(), String>;
 const SETTERS: &[(&str, Setter)] = &[
     ("rename", |o, v| renames(v).map(|pairs| o.rename.extend(pairs))),
     ("types", |o, v| types(v).map(|pairs| o.types.extend(pairs))),
+    ("fill_missing", |o, v| {
+        o.fill_missing = Some(v.to_owned());
+        Ok(())
+    }),
+    ("contract", |o, v| {
+        Contract::read(v)
+            .map(|contract| o.set_contract(contract))
+            .map_err(|error| error.to_string())
+    }),
     ("naive_timezone", |o, v| zone(v).map(|zone| o.naive_timezone = Some(zone))),
     ("columns", |o, v| pattern(v).map(|regex| o.columns = Some(regex))),
     ("exclude", |o, v| pattern(v).map(|regex| o.exclude = Some(regex))),
@@ -127,6 +142,7 @@ impl Options {
                 "union_by_name" => {
                     "\n  hint: leave it out, as columns always match by name".to_owned()
                 }
+                "filename" => "\n  hint: select input_file_name() instead".to_owned(),
                 _ => suggestion(&nearest(name, SETTERS.iter().map(|(known, _)| *known))),
             };
             return Err(Error::option(name, format!("there is no such option{hint}")));
@@ -134,9 +150,36 @@ impl Options {
         set(self, value).map_err(|problem| Error::option(name, problem))
     }
 
+    /// Takes columns, types and renames from `contract`. What other options say goes before it.
+    pub fn set_contract(&mut self, contract: impl Into<Arc<Contract>>) {
+        let contract = contract.into();
+        let columns = contract
+            .columns
+            .iter()
+            .map(|(name, terms)| (name.clone(), terms.data_type.clone().unwrap_or(DataType::Null)));
+        self.declared = columns.collect();
+        self.naive_timezone = self.naive_timezone.take().or(contract.naive_timezone.clone());
+        self.contract = Some(contract);
+    }
+
+    pub(crate) fn all_renames(&self) -> impl Iterator<Item = &(String, String)> {
+        self.contract.iter().flat_map(|contract| &contract.renames).chain(&self.rename)
+    }
+
     /// Whether two names are one column's.
     pub(crate) fn same_name(&self, a: &str, b: &str) -> bool {
         a == b || (!self.case_sensitive && crate::schema::fold(a) == crate::schema::fold(b))
+    }
+}
+
+impl Contract {
+    /// Reads the contract in a local file.
+    pub fn read(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        Self::parse(
+            &std::fs::read_to_string(path).map_err(|error| Error::location(&name, error))?,
+            &name,
+        )
     }
 }
 

@@ -1,7 +1,10 @@
 //! What the tests share.
 
+pub mod command;
 pub mod files;
 pub mod place;
+pub mod server;
+pub mod totals;
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};

@@ -4,14 +4,39 @@ use std::io::{self, Write};
 
 use clap::CommandFactory;
 
-use super::args::{Args, Command};
+use super::args::{Args, Command, Compact};
 use super::failure::Failure;
+use super::output::Format;
 use super::runner::Runner;
-use super::setup;
+use super::{reports, setup, terminal};
 use crate::text::{count, size};
+use crate::{Check, Contract, MergedTable, Notice, WriteOptions};
 
-pub(super) fn run(command: &Command, _runner: &mut Runner) -> Result<(), Failure> {
+pub(super) fn run(command: &Command, runner: &mut Runner) -> Result<(), Failure> {
     match command {
+        Command::Drift { locations } => reports::drift(runner, locations.clone()),
+        Command::Schema { locations } => {
+            let source = runner.session.source(locations.clone());
+            let snapshot = runner.work(|_| async move { source.open(None).await })?;
+            let bad = snapshot.unreadable(0..snapshot.inventory.files.len() as u32);
+            if !bad.is_empty() {
+                terminal::say(
+                    "notice",
+                    terminal::YELLOW,
+                    &Notice::SkippedBadFiles {
+                        location: snapshot.inventory.root.name.clone(),
+                        files: bad,
+                    }
+                    .to_string(),
+                );
+            }
+            snapshot.require_columns()?;
+            Ok(io::stdout().write_all(snapshot.contract().to_string().as_bytes())?)
+        }
+        Command::Check { locations, contract, partitions } => {
+            check(runner, locations, contract, partitions.clone())
+        }
+        Command::Compact(arguments) => compact(runner, arguments),
         Command::Cache { clear } => cache(*clear),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -19,6 +44,58 @@ pub(super) fn run(command: &Command, _runner: &mut Runner) -> Result<(), Failure
             Ok(io::stdout().write_all(&script)?)
         }
     }
+}
+
+fn check(
+    runner: &mut Runner,
+    locations: &[String],
+    contract: &std::path::Path,
+    partitions: Vec<(String, String)>,
+) -> Result<(), Failure> {
+    let source = runner.session.source(locations.to_vec());
+    let check = Contract::read(contract).map_err(Failure::from).and_then(|contract| {
+        runner.work(|_| async move { Check::of(source, contract, &partitions).await })
+    });
+    // Status 1 is kept for violations.
+    let check = check.map_err(|failure| {
+        if let Failure::Failed(message) = failure { Failure::Usage(message) } else { failure }
+    })?;
+    let printed = match runner.format {
+        Format::Table => runner.print_text(&check.to_string()),
+        _ => runner.print(&check.to_batch()?),
+    };
+    if check.passed() { printed } else { Err(Failure::Violations) }
+}
+
+fn compact(runner: &mut Runner, arguments: &Compact) -> Result<(), Failure> {
+    let mut options = WriteOptions {
+        overwrite: arguments.overwrite,
+        write_metadata: arguments.write_metadata,
+        ..WriteOptions::default()
+    };
+    let texts = [
+        ("file_size", &arguments.file_size),
+        ("partition_by", &arguments.partition_by),
+        ("sort_by", &arguments.sort_by),
+        ("codec", &arguments.codec),
+    ];
+    for (name, value) in texts.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)))
+    {
+        options.set(name, value).map_err(|error| Failure::Usage(error.to_string()))?;
+    }
+    let (source, destination) =
+        (runner.session.source(arguments.sources.clone()), arguments.destination.clone());
+    let summary = runner.work(|session| async move {
+        let table = MergedTable::whole(source.open(None).await?)?;
+        let written = table.compact_in(&session.context().state(), &destination, options).await?;
+        Ok(format!(
+            "{written}, to {} from {}",
+            crate::storage::redact(&destination),
+            count(table.file_count(), "file")
+        ))
+    })?;
+    terminal::say("wrote", terminal::BOLD, &summary);
+    Ok(())
 }
 
 fn cache(clear: bool) -> Result<(), Failure> {

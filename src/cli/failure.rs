@@ -2,6 +2,10 @@
 
 use std::io;
 
+use datafusion::error::DataFusionError;
+use itertools::Itertools;
+
+use super::excerpt::excerpt;
 use super::terminal;
 use crate::Error;
 
@@ -12,13 +16,30 @@ pub(super) enum Failure {
     Interrupted,
     /// Whoever reads the output has had enough, which is no error.
     PipeClosed,
+    /// `.quit`, which is none either.
+    Quit,
+    /// The output has said what is wrong, and only the status is left to give.
+    Violations,
 }
 
 impl Failure {
+    /// A task panicked, and the panic's message has been printed.
+    pub fn bug() -> Self {
+        Self::Failed("the work ended unexpectedly, which is a bug in marquetry".to_owned())
+    }
+
+    /// `error`, with the place in `sql` that it is about.
+    pub fn in_statement(error: &Error, sql: &str) -> Self {
+        let message = message(error);
+        let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
+        let parts = [first, &excerpt(error, sql).unwrap_or_default(), rest];
+        Self::Failed(parts.iter().filter(|part| !part.is_empty()).join("\n"))
+    }
+
     pub fn status(&self) -> u8 {
         match self {
-            Self::PipeClosed => 0,
-            Self::Failed(_) => 1,
+            Self::PipeClosed | Self::Quit => 0,
+            Self::Failed(_) | Self::Violations => 1,
             Self::Usage(_) => 2,
             Self::Interrupted => 130,
         }
@@ -32,14 +53,25 @@ impl Failure {
             Self::Interrupted => {
                 terminal::say("interrupted", terminal::YELLOW, "the statement was stopped")
             }
-            Self::PipeClosed => {}
+            Self::PipeClosed | Self::Quit | Self::Violations => {}
         }
+    }
+}
+
+fn message(error: &Error) -> String {
+    match error {
+        Error::DataFusion(inner) if matches!(inner.find_root(), DataFusionError::ResourcesExhausted(_)) => {
+            "the statement needs more memory than its limit, for a step that cannot spill to disk\n  \
+             hint: raise --memory-limit, lower --threads, or join and group fewer rows"
+                .to_owned()
+        }
+        _ => error.to_string(),
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Failed(error.to_string())
+        Self::Failed(message(&error))
     }
 }
 

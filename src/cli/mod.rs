@@ -2,14 +2,20 @@
 
 mod args;
 mod commands;
+mod dot;
+mod excerpt;
 mod failure;
 mod output;
+mod progress;
+mod reports;
 mod runner;
 mod script;
 mod setup;
+mod shell;
+mod sink;
 mod terminal;
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -31,24 +37,23 @@ pub fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<(), Failure> {
     let tables = setup::tables(&args)?;
+    let is_told_what_to_do = args.command.is_some() || !args.sql.is_empty() || args.file.is_some();
+    // This comes before Ctrl-C is caught, so that Ctrl-C still ends the wait.
+    let piped = (!is_told_what_to_do && !std::io::stdin().is_terminal())
+        .then(|| std::io::read_to_string(std::io::stdin()));
+    let piped = piped
+        .transpose()
+        .map_err(|error| Failure::Failed(format!("cannot read standard input: {error}")))?;
     let mut runner = Runner::new(&args)?;
     for (name, locations) in &tables {
         runner.session.add_table(name, locations)?;
     }
-    if let Some(command) = &args.command {
-        return commands::run(command, &mut runner);
-    }
-    if args.sql.is_empty() && args.file.is_none() {
-        if std::io::stdin().is_terminal() {
-            return Err(Failure::Usage("give a statement with -c, or a script with -f".to_owned()));
-        }
-        let mut script = String::new();
-        std::io::stdin()
-            .read_to_string(&mut script)
-            .map_err(|error| Failure::Failed(format!("cannot read standard input: {error}")))?;
-        return script::run(&mut runner, &script, Some("standard input"));
+    if !is_told_what_to_do && piped.is_none() {
+        return shell::run(&mut runner, args.init.as_deref());
     }
     // A script sets things up for the statements that follow it.
-    args.file.iter().try_for_each(|path| script::run_file(&mut runner, path))?;
-    args.sql.iter().try_for_each(|sql| script::run(&mut runner, sql, None))
+    args.init.iter().chain(&args.file).try_for_each(|path| script::run_file(&mut runner, path))?;
+    piped.iter().try_for_each(|script| script::run(&mut runner, script, Some("standard input")))?;
+    args.sql.iter().try_for_each(|sql| script::run(&mut runner, sql, None))?;
+    args.command.iter().try_for_each(|command| commands::run(command, &mut runner))
 }

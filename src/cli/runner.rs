@@ -1,19 +1,21 @@
 //! Runs statements: on other threads, so that this one is free to print and to hear Ctrl-C.
 
-use std::io::{self, Write};
-use std::time::Duration;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
-use futures::TryStreamExt;
-use tokio::runtime::{Builder, Runtime};
+use futures::{FutureExt, TryStreamExt};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::args::Args;
 use super::failure::Failure;
-use super::output::{Format, Look, Printer};
+use super::output::{Format, Printer};
+use super::progress::Bar;
+use super::sink::Sink;
 use super::{setup, terminal};
 use crate::{Error, Session};
 
@@ -24,7 +26,14 @@ pub(super) struct Runner {
     pub session: Session,
     pub format: Format,
     pub max_rows: usize,
+    pub timer: bool,
+    pub sink: Sink,
+    /// How many scripts are being read, one inside the other.
+    pub script_depth: usize,
     interrupts: Signal,
+    /// Runs only on this thread, to hear signals and keep time however busy the others are.
+    watch: Runtime,
+    threads: Handle,
     /// Taken when the runner is dropped.
     runtime: Option<Runtime>,
 }
@@ -51,41 +60,80 @@ impl Runner {
         let runtime = Builder::new_multi_thread()
             .worker_threads(threads)
             .thread_stack_size(STACK_BYTES)
-            .enable_all()
+            .enable_time()
             .build();
         let runtime = runtime.map_err(|error| failed(&error))?;
-        let interrupts = runtime
-            .block_on(async { signal(SignalKind::interrupt()) })
-            .map_err(|error| failed(&error))?;
+        let watch =
+            Builder::new_current_thread().enable_all().build().map_err(|error| failed(&error))?;
         Ok(Self {
             session: setup::session(args, threads)?,
             format: args.format,
             max_rows: 40,
-            interrupts,
+            timer: false,
+            sink: Sink::default(),
+            script_depth: 0,
+            interrupts: watch
+                .block_on(async { signal(SignalKind::interrupt()) })
+                .map_err(|error| failed(&error))?,
+            watch,
+            threads: runtime.handle().clone(),
             runtime: Some(runtime),
         })
     }
 
-    pub fn command(&mut self, line: &str) -> Result<(), Failure> {
-        Err(Failure::Failed(format!("there is no command {line}")))
+    /// Forgets a Ctrl-C that came too late for the last statement.
+    pub fn forget_interrupts(&mut self) {
+        // Yielding lets the runtime take in signals that are waiting.
+        self.watch.block_on(tokio::task::yield_now());
+        self.interrupts.recv().now_or_never();
+    }
+
+    /// Does `work` on other threads, with a progress bar, until it is done or interrupted.
+    pub fn work<T, W>(&mut self, work: impl FnOnce(Session) -> W) -> Result<T, Failure>
+    where
+        T: Send + 'static,
+        W: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let task = self.spawn(work(self.session.clone()));
+        let outcome = self.wait(task.join(), &mut Bar::new(&self.session));
+        self.report_notices();
+        Ok(outcome?.map_err(|_| Failure::bug())??)
     }
 
     pub fn statement(&mut self, sql: &str) -> Result<(), Failure> {
-        let outcome = self.print(sql);
-        self.session
-            .notices()
-            .take()
-            .iter()
-            .for_each(|notice| terminal::say("notice", terminal::YELLOW, &notice.to_string()));
+        let start = Instant::now();
+        let outcome = self.print_statement(sql);
+        self.report_notices();
+        if self.timer {
+            terminal::say(
+                "time",
+                terminal::DIM,
+                &format!("{:.3} s", start.elapsed().as_secs_f64()),
+            );
+        }
         outcome
     }
 
-    fn print(&mut self, sql: &str) -> Result<(), Failure> {
-        let Some(runtime) = &self.runtime else { return Ok(()) };
+    pub fn print(&mut self, batch: &RecordBatch) -> Result<(), Failure> {
+        let mut printer = Printer::new(self.format, batch.schema(), self.sink.look(self.max_rows))?;
+        let mut out = self.sink.open();
+        printer.batch(batch, &mut out)?;
+        printer.finish(&mut out)?;
+        Ok(out.close()?)
+    }
+
+    /// Prints text that may hold names from files.
+    pub fn print_text(&mut self, text: &str) -> Result<(), Failure> {
+        let mut out = self.sink.open();
+        writeln!(out, "{}", terminal::harmless(text.trim_end(), &['\n']))?;
+        Ok(out.close()?)
+    }
+
+    fn print_statement(&mut self, sql: &str) -> Result<(), Failure> {
         let (sender, mut events) = mpsc::channel(2);
         let (session, text) = (self.session.clone(), sql.to_owned());
-        let _inside = runtime.enter();
-        let _task = SpawnedTask::spawn(async move {
+        let mut bar = Bar::new(&self.session);
+        let _task = self.spawn(async move {
             let produce = async {
                 let mut batches = session.sql(&text).await?;
                 _ = sender.send(Event::Schema(batches.schema())).await;
@@ -96,34 +144,57 @@ impl Runner {
             };
             _ = sender.send(Event::End(produce.await)).await;
         });
-        let mut printer = None;
-        let mut out = io::stdout().lock();
+        let (look, mut out, mut printer) = (self.sink.look(self.max_rows), self.sink.open(), None);
         loop {
-            let event = runtime.block_on(async {
-                tokio::select! {
-                    event = events.recv() => Ok(event),
-                    _ = self.interrupts.recv() => Err(Failure::Interrupted),
+            match (self.wait(events.recv(), &mut bar)?.ok_or_else(Failure::bug)?, &mut printer) {
+                (Event::Schema(schema), _) if schema.fields().is_empty() => {}
+                (Event::Schema(schema), _) => {
+                    printer = Some(Printer::new(self.format, schema, look)?)
                 }
-            })?;
-            match (event, &mut printer) {
-                (Some(Event::Schema(schema)), _) if schema.fields().is_empty() => {}
-                (Some(Event::Schema(schema)), _) => {
-                    printer =
-                        Some(Printer::new(self.format, schema, Look::of_stdout(self.max_rows))?)
+                (Event::Batch(_), None) => {}
+                (Event::Batch(batch), Some(printer)) => {
+                    if look.is_terminal && self.format != Format::Table {
+                        bar.hide();
+                    }
+                    printer.batch(&batch, &mut out)?;
                 }
-                (Some(Event::Batch(batch)), Some(printer)) => printer.batch(&batch, &mut out)?,
-                (Some(Event::Batch(_)), None) => {}
-                (Some(Event::End(outcome)), _) => {
-                    outcome?;
+                (Event::End(outcome), _) => {
+                    bar.hide();
+                    outcome.map_err(|error| Failure::in_statement(&error, sql))?;
                     printer.map_or(Ok(()), |printer| printer.finish(&mut out))?;
-                    return Ok(out.flush()?);
-                }
-                (None, _) => {
-                    return Err(Failure::Failed(
-                        "the statement ended unexpectedly, which is a bug".to_owned(),
-                    ));
+                    return Ok(out.close()?);
                 }
             }
+        }
+    }
+
+    /// Dropping the task stops it.
+    fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> SpawnedTask<T> {
+        let _inside = self.threads.enter();
+        SpawnedTask::spawn(work)
+    }
+
+    fn wait<T>(&mut self, outcome: impl Future<Output = T>, bar: &mut Bar) -> Result<T, Failure> {
+        let mut outcome = std::pin::pin!(outcome);
+        self.watch.block_on(async {
+            loop {
+                bar.update();
+                tokio::select! {
+                    biased;
+                    _ = self.interrupts.recv() => return Err(Failure::Interrupted),
+                    outcome = &mut outcome => return Ok(outcome),
+                    () = tokio::time::sleep(Duration::from_millis(100)) => {}
+                }
+            }
+        })
+    }
+
+    fn report_notices(&self) {
+        for notice in self.session.notices().take() {
+            terminal::say("notice", terminal::YELLOW, &notice.to_string());
         }
     }
 }
@@ -131,9 +202,8 @@ impl Runner {
 impl Drop for Runner {
     /// A stopped statement gets a moment to remove its temporary files, but cannot hold up the exit.
     fn drop(&mut self) {
-        self.runtime
-            .take()
-            .into_iter()
-            .for_each(|runtime| runtime.shutdown_timeout(Duration::from_millis(500)));
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_timeout(Duration::from_secs(2));
+        }
     }
 }

@@ -2,36 +2,14 @@
 
 use std::path::Path;
 
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::dot;
 use super::failure::Failure;
 use super::runner::Runner;
+use crate::sql::tokens;
 
-/// The tokens of `text` with their byte offsets, and whether a quote or comment is left open.
-pub(super) fn tokens(text: &str) -> (Vec<(usize, usize, Token)>, bool) {
-    let mut found: Vec<TokenWithSpan> = Vec::new();
-    let is_open =
-        Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut found).is_err();
-    let (mut chars, mut here) = (text.char_indices().peekable(), Location::new(1, 1));
-    let mut offset_of = |place: Location| {
-        while let Some((_, c)) = chars.next_if(|_| here < place) {
-            here = if c == '\n' {
-                Location::new(here.line + 1, 1)
-            } else {
-                Location::new(here.line, here.column + 1)
-            };
-        }
-        chars.peek().map_or(text.len(), |(offset, _)| *offset)
-    };
-    (
-        found
-            .into_iter()
-            .map(|token| (offset_of(token.span.start), offset_of(token.span.end), token.token))
-            .collect(),
-        is_open,
-    )
-}
+const DEEPEST_SCRIPT: usize = 16;
 
 /// The statements that a semicolon ends in `text`, each with its offset, and the offset of what
 /// follows them, unless that is only space and comments.
@@ -53,7 +31,16 @@ pub(super) fn split(text: &str) -> (Vec<(usize, &str)>, Option<usize>) {
 pub(super) fn run_file(runner: &mut Runner, path: &Path) -> Result<(), Failure> {
     let script = std::fs::read_to_string(path)
         .map_err(|error| Failure::Failed(format!("cannot read {}: {error}", path.display())))?;
-    run(runner, &script, Some(&path.display().to_string()))
+    if runner.script_depth == DEEPEST_SCRIPT {
+        return Err(Failure::Usage(format!(
+            "{} reads itself, or scripts more than {DEEPEST_SCRIPT} deep",
+            path.display()
+        )));
+    }
+    runner.script_depth += 1;
+    let outcome = run(runner, &script, Some(&path.display().to_string()));
+    runner.script_depth -= 1;
+    outcome
 }
 
 /// Runs `script` up to its first error, which says where in `name` it was.
@@ -72,7 +59,7 @@ pub(super) fn run(runner: &mut Runner, script: &str, name: Option<&str>) -> Resu
         let start = end;
         end += line.len();
         if line.trim_start().starts_with('.') && split(&script[done..start]).1.is_none() {
-            located(start, runner.command(line.trim()))?;
+            located(start, dot::run(runner, line))?;
             done = end;
         } else if line.contains(';') || end == script.len() {
             let (mut statements, rest) = split(&script[done..end]);

@@ -1,7 +1,8 @@
-//! Colour, width, and keeping control characters in data from acting on a terminal.
+//! The terminal: its colours and size, and messages on it.
 
-use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
+
+pub(super) use crate::print::harmless;
 
 pub(super) const RED: &str = "1;31";
 pub(super) const YELLOW: &str = "33";
@@ -25,22 +26,6 @@ pub(super) fn paint(text: &str, style: &str, colour: bool) -> String {
 pub(super) fn size() -> Option<(usize, usize)> {
     terminal_size::terminal_size_of(io::stdout())
         .map(|(width, height)| (width.0.into(), height.0.into()))
-}
-
-/// `text` with control characters spelled out, but for those in `kept`. Marks that turn the
-/// direction of text around count too.
-pub(super) fn harmless<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
-    let acts = |c: char| {
-        (c.is_control()
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}'))
-            && !kept.contains(&c)
-    };
-    if !text.contains(acts) {
-        return Cow::Borrowed(text);
-    }
-    text.chars()
-        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
 }
 
 /// Writes a labelled message to standard error. If that is closed, there is nobody to tell.

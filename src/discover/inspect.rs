@@ -75,8 +75,7 @@ impl Inspector {
         (self.root.clone(), self.interner.take(), self.footers_read.load(Relaxed))
     }
 
-    /// Gives `None` for a file that was deleted since it was listed.
-    pub fn local(&self, file: Listed) -> Result<Option<Seen>> {
+    pub fn local(&self, file: Listed) -> Result<Seen> {
         self.job.check()?;
         let path = local_path(&self.root, &file.path, &file.address);
         let mut stamp = Stamp { size: 0, version: 0, settled: false };
@@ -97,10 +96,9 @@ impl Inspector {
             (Err(_), Address::BrokenLink) => {
                 Err(Fault::Unreadable("it is a link to nothing".to_owned()))
             }
-            (Err(Fault::Changed), _) if !path.exists() => return Ok(None),
             (content, _) => content,
         };
-        self.conclude(file, stamp, content).map(Some)
+        self.conclude(file, stamp, content)
     }
 
     pub async fn remote(&self, mut file: Listed) -> Result<Seen> {

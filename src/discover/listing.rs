@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::location::{Root, Target, is_remote};
 use super::names::Role;
 use super::progress::Job;
-use super::table_log::TableLog;
+use super::table_log::{HALF_PUBLISHED, TableLog};
 use super::{Environment, objects, walk};
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -37,6 +38,8 @@ pub(super) struct Listed {
 pub(super) struct Listing {
     pub files: Vec<Listed>,
     pub logs: Vec<TableLog>,
+    /// Whether a bucket had anything at all under the prefix.
+    pub found_any: bool,
 }
 
 impl Listing {
@@ -57,6 +60,12 @@ pub(super) async fn list(
     }
     let (remote, local): (Vec<_>, Vec<_>) =
         locations.iter().cloned().partition(|location| is_remote(location));
+    if let Some(twice) = remote.iter().unique().map(|url| redact(url)).duplicates().next() {
+        return Err(Error::location(
+            twice,
+            "two URLs differ only in their queries, so their files cannot be told apart\n  hint: read them as two tables",
+        ));
+    }
     let walker = job.clone();
     let walked = job.on_all_cores(move || {
         let targets =
@@ -77,8 +86,11 @@ pub(super) async fn list(
         listing.absorb(found);
     }
 
-    let root = Root::new(locations, &targets);
-    let Listing { mut files, logs } = listing;
+    let root = Root::new(locations, targets);
+    let Listing { mut files, logs, .. } = listing;
+    if logs.iter().any(|log| log.format == HALF_PUBLISHED) {
+        return Err(Error::HalfPublished { location: root.name });
+    }
     let covers = |log: &&TableLog| {
         files.iter().any(|file| file.role != Role::Named && log.covers(&file.path))
     };

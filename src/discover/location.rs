@@ -50,6 +50,9 @@ impl Target {
             true if start.is_dir() => Ok(Self::Folder(folder, None)),
             true if start.is_file() => Ok(Self::File(text.to_owned())),
             true => Err(failed(&"it is neither a regular file nor a folder")),
+            false if path.ancestors().any(|start| crate::write::set_aside(start).exists()) => {
+                Err(Error::HalfPublished { location: location.to_owned() })
+            }
             false if rest.contains(SPECIAL) => {
                 Ok(Self::Folder(folder, Some(Glob::new(&rest).map_err(|why| failed(&why))?)))
             }
@@ -60,7 +63,7 @@ impl Target {
         }
     }
 
-    fn path(&self) -> &str {
+    pub fn path(&self) -> &str {
         match self {
             Self::File(path) | Self::Folder(path, _) => path,
         }
@@ -74,7 +77,7 @@ impl Target {
     }
 }
 
-fn absolute(location: &str) -> std::io::Result<PathBuf> {
+pub(crate) fn absolute(location: &str) -> std::io::Result<PathBuf> {
     let from_url =
         || url::Url::parse(location).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok();
     let from_home = || Some(std::env::home_dir()?.join(location.strip_prefix("~/")?));
@@ -120,10 +123,11 @@ pub(crate) struct Root {
     shown: String,
     /// Tells this location from every other, for the cache.
     pub(super) identity: String,
+    pub(super) targets: Vec<Target>,
 }
 
 impl Root {
-    pub(super) fn new(locations: &[String], targets: &[Target]) -> Self {
+    pub(super) fn new(locations: &[String], targets: Vec<Target>) -> Self {
         let mut absolute = targets.first().map_or("", Target::folder);
         while !targets.iter().all(|target| target.folder().starts_with(absolute)) {
             absolute = parent(absolute);
@@ -140,6 +144,7 @@ impl Root {
             absolute: absolute.to_owned(),
             shown: shown.to_owned(),
             identity: format!("{absolute}\n{}", safe.join("\n")),
+            targets,
         }
     }
 

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 use self::inspect::{Inspector, Seen};
 use self::listing::{Address, Listed, list};
-pub(crate) use self::location::{Root, is_remote, stem};
+pub(crate) use self::location::{Root, absolute, is_remote, stem};
 pub(crate) use self::names::is_data_name;
 pub use self::progress::Progress;
 use crate::error::{Error, Result};
@@ -30,6 +30,7 @@ use crate::storage::{Fault, Handle, LocalFile, Stamp, Stores, Wrapping, spawn};
 
 /// Footers fetched at once. The store's throttle decides how many are really in flight.
 const CONCURRENT_FOOTERS: usize = 256;
+const ATTEMPTS: usize = 3;
 
 /// What the tables of one session or builder share.
 #[derive(Debug, Clone, Default)]
@@ -122,8 +123,25 @@ fn local_path(root: &Root, path: &str, address: &Address) -> PathBuf {
 }
 
 impl Inventory {
-    /// Finds the files of `locations`. What `earlier` or the cache knows of a file is not read again.
+    /// Finds the files of `locations`, looking again if they change meanwhile, as they do when a
+    /// folder is replaced.
     pub async fn take(
+        locations: &[String],
+        options: &Options,
+        environment: &Environment,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
+        for _ in 1..ATTEMPTS {
+            match Self::take_once(locations, options, environment, earlier).await {
+                Err(Error::Changed { .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        Self::take_once(locations, options, environment, earlier).await
+    }
+
+    /// What `earlier` or the cache knows of a file is not read again.
+    async fn take_once(
         locations: &[String],
         options: &Options,
         environment: &Environment,
@@ -147,10 +165,7 @@ impl Inventory {
         let shared = Arc::clone(&inspector);
         let mut seen: Vec<Seen> = job
             .on_all_cores(move || {
-                local
-                    .into_par_iter()
-                    .filter_map(|file| shared.local(file).transpose())
-                    .collect::<Result<_>>()
+                local.into_par_iter().map(|file| shared.local(file)).collect::<Result<_>>()
             })
             .await?;
         if !remote.is_empty() {
@@ -238,6 +253,35 @@ impl Inventory {
         (self.files.len(), self.skipped.len()) == (earlier.files.len(), earlier.skipped.len())
             && self.footers_read == 0
             && self.files.iter().zip(&earlier.files).all(same)
+    }
+
+    /// Whether writing at `destination`, a URL or a path without links, would change this table.
+    pub fn overlaps(&self, destination: &str) -> bool {
+        let real = |path: &str| {
+            std::fs::canonicalize(path).map_or(path.trim_end_matches('/').to_owned(), |real| {
+                real.to_string_lossy().into_owned()
+            })
+        };
+        let below = |inner: &str, outer: &str| {
+            inner
+                .strip_prefix(outer)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+                .map(|rest| rest.trim_start_matches('/').to_owned())
+        };
+        let is_inside =
+            |target: &location::Target| match (target, below(destination, &real(target.path()))) {
+                (location::Target::Folder(_, Some(glob)), Some(rest)) => {
+                    glob.selects(&rest) || glob.selects(&format!("{rest}/part-0.parquet"))
+                }
+                (_, rest) => rest.is_some(),
+            };
+        // Links may lead from anywhere into a destination, but only into one that exists.
+        let may_hold_files = is_remote(destination) || std::path::Path::new(destination).exists();
+        let is_held = |file: &DataFile| {
+            below(&real(&[&self.root.absolute, &*file.path].concat()), destination).is_some()
+        };
+        self.root.targets.iter().any(is_inside)
+            || (may_hold_files && self.files.par_iter().any(is_held))
     }
 
     /// A file's path as the user would type it.

@@ -11,7 +11,7 @@ use super::listing::{Address, Listed, Listing};
 use super::location::{Target, last_part, parent};
 use super::names::{Role, is_hidden};
 use super::table_log::{TableLog, candidates_above};
-use crate::storage::{Fault, Object, Remote, Stores, redact};
+use crate::storage::{Fault, Object, Remote, Stores, redact, split_url};
 
 /// Keys are taken as they are typed, as the clouds' own tools take them: `%20` is three characters.
 pub(super) async fn list(
@@ -19,9 +19,7 @@ pub(super) async fn list(
     stores: Stores,
     anonymous: bool,
 ) -> Result<(Target, Listing), Fault> {
-    let (scheme, rest) = location.split_once("://").unwrap_or_default();
-    let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
-    let origin = format!("{}://{host}", scheme.to_ascii_lowercase());
+    let (origin, key) = split_url(&location);
     let explain = |error: StoreError| Remote::explain(&error);
     if origin.starts_with("http") {
         let (remote, key) = match stores.registered(&origin) {
@@ -30,19 +28,12 @@ pub(super) async fn list(
             }
             None => (stores.client(&location, anonymous).await?, Path::default()),
         };
-        return Ok(named(
-            redact(&location),
-            Object::find_on_web(&remote, &key).await.map_err(explain)?,
-        ));
-    } else if redact(&location) != location {
-        return Err(Fault::Failed(
-            "a bucket's URL may not hold credentials: set them in the environment".to_owned(),
-        ));
+        let mut object = Object::find_on_web(&remote, &key).await.map_err(explain)?;
+        // Tags are unique only within one URL, and the query, which the path leaves out, is part of that.
+        object.stamp.settled &= !location.contains('?');
+        return Ok(named(redact(&location), object));
     }
-    let remote = match stores.registered(&origin) {
-        Some(remote) => remote,
-        None => stores.client(&origin, anonymous).await?,
-    };
+    let (remote, key) = stores.bucket(&location, anonymous).await?;
     let bucket = Bucket { remote, origin: format!("{origin}/") };
 
     let path = Path::parse(key).map_err(|error| explain(error.into()))?;
@@ -61,7 +52,12 @@ pub(super) async fn list(
         (listing, _) => listing.map_err(explain)?,
     };
     let Some(special) = key.find(SPECIAL) else {
-        return Ok((Target::Folder(folder, None), listing));
+        let is_missing = !listing.found_any && !key.is_empty();
+        return if is_missing {
+            Err(Fault::Failed("it does not exist".to_owned()))
+        } else {
+            Ok((Target::Folder(folder, None), listing))
+        };
     };
     let fixed = parent(&key[..=special]);
     let glob = Glob::new(&key[fixed.len()..]).map_err(Fault::Failed)?;
@@ -76,7 +72,7 @@ fn named(path: String, object: Object) -> (Target, Listing) {
         role: Role::Named,
         address: Address::Object(Arc::new(object)),
     };
-    (Target::File(path), Listing { files: vec![file], logs: Vec::new() })
+    (Target::File(path), Listing { files: vec![file], ..Listing::default() })
 }
 
 struct Bucket {
@@ -100,6 +96,7 @@ impl Bucket {
         let (objects, above) = join(self.remote.list(self.key(folder)?), above).await;
         let mut listing = Listing {
             files: Vec::new(),
+            found_any: objects.as_ref().is_ok_and(|objects| !objects.is_empty()),
             logs: above.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect(),
         };
         for meta in objects? {

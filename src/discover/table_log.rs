@@ -4,8 +4,14 @@ use super::location::{last_part, parent};
 use crate::schema::key_value;
 
 /// The folders in which each format keeps its log.
-pub(super) const LOG_FOLDERS: [(&str, &str); 3] =
-    [("_delta_log", "Delta"), (".hoodie", "Hudi"), (ICEBERG_LOG, "Iceberg")];
+pub(super) const LOG_FOLDERS: [(&str, &str); 4] = [
+    ("_delta_log", "Delta"),
+    (".hoodie", "Hudi"),
+    (ICEBERG_LOG, "Iceberg"),
+    (crate::write::PUBLISHING, HALF_PUBLISHED),
+];
+/// Our own journal makes a folder just as unreadable as a log does.
+pub(super) const HALF_PUBLISHED: &str = "half published";
 pub(super) const ICEBERG_LOG: &str = "metadata";
 
 #[derive(Debug, Clone)]

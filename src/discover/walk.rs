@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -51,6 +52,10 @@ pub(super) fn list(targets: &[Target], job: &Job) -> Result<Listing> {
     Ok(listing)
 }
 
+fn changed(folder: &Path) -> Error {
+    Error::Changed { file: folder.display().to_string() }
+}
+
 fn log_in(folder: &str) -> Option<TableLog> {
     let mut names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name());
     TableLog::shown_by(folder).or_else(|| {
@@ -83,7 +88,13 @@ impl Walk<'_> {
     /// Says whether there were any.
     fn all(&self) -> Result<bool> {
         let root = Path::new(self.root);
+        // A folder that is swapped during the walk would give some of each version.
+        let identity = || root.metadata().ok().map(|metadata| metadata.ino());
+        let before = identity();
         self.folder(root)?;
+        if identity() != before {
+            return Err(changed(root));
+        }
         let (mut queue, mut visited) = (VecDeque::new(), HashSet::new());
         let mut linked = false;
         loop {
@@ -116,7 +127,7 @@ impl Walk<'_> {
         self.job.check()?;
         let failed = |error: std::io::Error| Error::location(folder.display(), error);
         let entries = match fs::read_dir(folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(changed(folder)),
             entries => entries.map_err(failed)?,
         };
         let (mut files, mut folders) = (Vec::new(), Vec::new());

@@ -194,7 +194,7 @@ fn inside(file: &Summary, [offset, length]: [i64; 2]) -> Option<Range<u64>> {
     fits.then_some(start..start + length)
 }
 
-fn read_extent(reader: &mut Reader<'_>) -> Option<Extent> {
+pub(super) fn read_extent(reader: &mut Reader<'_>) -> Option<Extent> {
     let mut extent = Extent::default();
     let (mut legacy, mut current, mut exact) = ([None; 2], [None; 2], [false; 2]);
     reader.fields(|reader, id, kind| {

@@ -1,7 +1,7 @@
 //! Decodes one column definition into the type that it means and the type to read it as.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
 use parquet::arrow::{
@@ -20,12 +20,13 @@ use crate::guard::guard;
 pub(crate) const INT96_MARK: &str = "marquetry:int96";
 
 /// A top-level column of a file.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct StoredColumn {
     /// What its values mean, with no regard to encodings: strings are `Utf8`, and so on.
     pub field: FieldRef,
     /// Its Parquet type, with plain bytes for the leaves that the parquet crate would misread.
     parquet: TypePtr,
+    whole: OnceLock<Result<Arc<Decoding>, String>>,
 }
 
 /// How to decode a column, or a field inside its structs.
@@ -49,12 +50,17 @@ impl StoredColumn {
                 parquet.ok_or_else(|| ParquetError::General("it has no values".into()))?;
             let raw = arrow_field(&descriptor(&parquet)?)?;
             let field = meaning(&raw, hint::decode(hint).as_ref(), &mut original.columns().iter());
-            Ok::<_, ParquetError>(Self { field, parquet })
+            Ok::<_, ParquetError>(Self { field, parquet, whole: OnceLock::new() })
         })
     }
 
     /// How to decode the field that `path` leads to, each step being a struct's child by position.
-    pub fn decoding(&self, path: &[usize]) -> Result<Decoding, String> {
+    pub fn decoding(&self, path: &[usize]) -> Result<Arc<Decoding>, String> {
+        let plan = || self.plan(path).map(Arc::new);
+        if path.is_empty() { self.whole.get_or_init(plan).clone() } else { plan() }
+    }
+
+    fn plan(&self, path: &[usize]) -> Result<Decoding, String> {
         guard(|| {
             let mut first_leaf = 0;
             let schema = descriptor(&only(&self.parquet, path, &mut first_leaf)?)?;

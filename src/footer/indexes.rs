@@ -4,6 +4,7 @@
 
 use parquet::file::page_index::offset_index::PageLocation;
 
+use super::chunk::read_extent;
 use super::thrift::{BINARY, I32, I64, LIST, Reader, STRUCT, TRUE};
 use super::{Chunk, Extent};
 
@@ -64,6 +65,46 @@ pub(crate) fn page_extents(index: &[u8], pages: usize) -> Option<Vec<Extent>> {
         (extent.min, extent.max) = (None, None);
     }
     Some(extents)
+}
+
+/// The data pages of a chunk that has one value in each of its `rows`, and their statistics, from the
+/// pages' own headers. Arrow C++ puts statistics there when it writes no index. `read` gives the
+/// bytes from an offset on, as far as a header may reach.
+pub(crate) fn pages_by_headers(
+    chunk: &Chunk,
+    rows: u64,
+    read: impl Fn(u64) -> Option<bytes::Bytes>,
+) -> Option<(Vec<PageLocation>, Vec<Extent>)> {
+    let is_ordered = chunk.statistics.as_ref()?.extent.ordered;
+    let (mut pages, mut extents) = (Vec::new(), Vec::new());
+    let (mut offset, mut row) = (chunk.bytes.start, 0);
+    while row < rows {
+        let bytes = read(offset)?;
+        let (mut reader, mut size, mut values, mut extent) = (Reader::new(&bytes), 0, None, None);
+        reader.fields(|reader, page, kind| match (page, kind) {
+            (3, I32) => reader.size().map(|bytes| size = bytes),
+            // Both versions of a data page's header have their statistics under their own id.
+            (5 | 8, STRUCT) => reader.fields(|reader, id, kind| match (id, kind) {
+                (1, I32) => reader.size().map(|count| values = Some(count)),
+                (_, STRUCT) if id == page => read_extent(reader).map(|found| extent = Some(found)),
+                _ => reader.skip(kind),
+            }),
+            _ => reader.skip(kind),
+        })?;
+        let length = i32::try_from(size.checked_add(reader.position() as u64)?).ok()?;
+        if let Some(values) = values {
+            let extent = extent.filter(|_| values > 0)?;
+            pages.push(PageLocation {
+                offset: offset as i64,
+                compressed_page_size: length,
+                first_row_index: row as i64,
+            });
+            extents.push(Extent { ordered: extent.ordered && is_ordered, ..extent });
+            row = row.checked_add(values)?;
+        }
+        offset = Some(offset + length as u64).filter(|end| *end <= chunk.bytes.end)?;
+    }
+    (row == rows).then_some((pages, extents))
 }
 
 /// The length of the bloom filter that `start` is the start of.

@@ -1,6 +1,7 @@
 //! Stores each distinct column definition once, and each distinct schema as a list of them.
 
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
@@ -27,7 +28,12 @@ pub(crate) struct SchemaSet {
     names: String,
     defs: Vec<Def>,
     schemas: Vec<Box<[DefId]>>,
+    /// By a definition's bytes without its name: the columns of a wide table share a few types.
+    #[serde(skip)]
+    decoded: Arc<RwLock<HashMap<Vec<u8>, Decoded>>>,
 }
+
+type Decoded = Result<Arc<StoredColumn>, String>;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Def {
@@ -63,9 +69,18 @@ impl SchemaSet {
         self.defs[id as usize].leaves
     }
 
-    pub fn decode(&self, id: DefId) -> Result<StoredColumn, String> {
-        let (elements, hint) = self.source(id);
-        StoredColumn::decode(elements, self.defs[id as usize].elements as usize, hint)
+    /// The type of a definition. The name in it may be that of another with the same type.
+    pub fn decode(&self, id: DefId) -> Decoded {
+        let ((elements, hint), def) = (self.source(id), &self.defs[id as usize]);
+        let decode = || StoredColumn::decode(elements, def.elements as usize, hint).map(Arc::new);
+        let name = Element::read(&mut Reader::new(elements))
+            .and_then(|top| elements.element_offset(top.name.first()?));
+        let Some(name) = name.filter(|_| def.elements == 1 && hint.is_empty()) else {
+            return decode();
+        };
+        let nameless = [&elements[..name], &elements[name + def.name_length as usize..]].concat();
+        let known = self.decoded.read().get(&nameless).cloned();
+        known.unwrap_or_else(|| self.decoded.write().entry(nameless).or_insert_with(decode).clone())
     }
 
     /// A set of only the `used` schemas, with their definitions, and the new id of each.
@@ -169,7 +184,13 @@ impl Tables {
     fn find(&self, column: &RawColumn<'_>) -> Option<DefId> {
         let source = (column.bytes, &column.hint[..]);
         let hash = hash_def(source);
-        let same = |(known, id): &(u32, DefId)| *known == hash && self.set.source(*id) == source;
+        // `memcmp` is very slow on an empty slice that points nowhere, as most hints are.
+        let same = |(known, id): &(u32, DefId)| {
+            let (bytes, hint) = if *known == hash { self.set.source(*id) } else { return false };
+            bytes == source.0
+                && hint.len() == source.1.len()
+                && (hint.is_empty() || hint == source.1)
+        };
         self.defs.find(spread(hash), same).map(|(_, id)| *id)
     }
 

@@ -17,7 +17,7 @@ pub use cache::{CacheUsage, FooterCache};
 pub(crate) use cache::{Content, Known};
 pub(crate) use chunk::{Chunk, ChunkStatistics, Extent, Leaf};
 pub(crate) use column::{Decoding, INT96_MARK, StoredColumn};
-pub(crate) use indexes::{bloom_filter_length, page_extents, page_locations};
+pub(crate) use indexes::{bloom_filter_length, page_extents, page_locations, pages_by_headers};
 pub(crate) use intern::{DefId, Interner, SchemaId, SchemaSet};
 pub(crate) use pages::pages;
 pub(crate) use summary::{MAGIC, Summary, footer_range, skim};

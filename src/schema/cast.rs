@@ -225,6 +225,24 @@ impl Cast {
                 parsed if to.is_integer() && parsed.null_count() > text.null_count() => {
                     via(Decimal256(76, 36))
                 }
+                // Digits beyond a float's are lost only where they made a whole number, or an infinity.
+                parsed if to.is_floating() => {
+                    let (floats, wholes) = (cast(&parsed, &Float64)?, cast(text, &Utf8)?);
+                    let pairs =
+                        floats.as_primitive::<Float64Type>().iter().zip(wholes.as_string::<i32>());
+                    let is_lost = |(float, text): (Option<f64>, Option<&str>)| {
+                        float.zip(text).is_some_and(|(float, text)| {
+                            let overflows =
+                                float.is_infinite() && text.contains(|c: char| c.is_ascii_digit());
+                            overflows
+                                || text
+                                    .trim()
+                                    .parse::<i128>()
+                                    .is_ok_and(|whole| whole != float as i128)
+                        })
+                    };
+                    Ok(Converted(parsed, Some(pairs.map(is_lost).collect())))
+                }
                 parsed => Ok(Converted(parsed, None)),
             },
         }
@@ -243,17 +261,36 @@ impl Cast {
                     } else {
                         "TIMESTAMP(9)"
                     };
-                    (raw::show_int96(bytes.value(0)), fits_nanos.then_some(nanos))
+                    (raw::show_int96(bytes.value(0)), fits_nanos.then(|| nanos.to_owned()))
                 }
                 (_, Family::Binary) => (
                     format!("the bytes {}", array_value_to_string(array, 0).unwrap_or_default()),
-                    Some("BLOB"),
+                    Some("BLOB".to_owned()),
                 ),
                 (_, Family::Text) => {
-                    (format!("{:?}", shown().unwrap_or_default()), Some("VARCHAR"))
+                    (format!("{:?}", shown().unwrap_or_default()), Some("VARCHAR".to_owned()))
                 }
                 _ => {
-                    (shown().unwrap_or_else(|_| "a value out of range".to_owned()), Some("VARCHAR"))
+                    let ticks = || {
+                        array_value_to_string(&cast(array, &DataType::Int64)?, 0)
+                            .map(|ticks| format!("{ticks} as {}", brief_type(&self.stored)))
+                    };
+                    let value = shown()
+                        .ok()
+                        .filter(|text| text != "<invalid>")
+                        .or_else(|| ticks().ok())
+                        .unwrap_or_default();
+                    // A time that only overflows a finer unit is safe in its own.
+                    let is_time = Family::of(&self.stored) == Family::of(to)
+                        && matches!(to, DataType::Timestamp(..) | DataType::Duration(_));
+                    (
+                        value,
+                        Some(if is_time && self.naive_zone.is_none() {
+                            brief_type(&self.stored)
+                        } else {
+                            "VARCHAR".to_owned()
+                        }),
+                    )
                 }
             };
         let cut = value.char_indices().nth(LONGEST).map(|(end, _)| format!("{}...", &value[..end]));

@@ -40,6 +40,12 @@ impl Conflict {
     ) -> Self {
         let typed = || inputs.iter().filter(|(_, family, _)| *family != Family::Null);
         let cause = match forced {
+            Some(data_type)
+                if Family::of(data_type) == Family::Zoned
+                    && typed().all(|(_, family, _)| family.is_moment()) =>
+            {
+                Cause::Zones
+            }
             Some(data_type) => Cause::Set(brief_type(data_type)),
             None if typed().all(|(_, family, _)| family.is_moment()) => Cause::Zones,
             None if typed().any(|(_, family, _)| family.is_nested()) => Cause::Shapes,

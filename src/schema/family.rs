@@ -75,6 +75,8 @@ impl Family {
     pub fn can_be_set_over(self, other: Self) -> bool {
         use Family::*;
         match (self, other) {
+            // Which zone was meant is for `naive_timezone` to say.
+            (Zoned, Naive) => false,
             (Number | Binary | Time, Text) | (Text, Duration | Interval) => true,
             _ => self.admits(other) || (self.is_moment() && (other.is_moment() || other == Text)),
         }
@@ -203,6 +205,32 @@ fn unite_numbers(types: &[&DataType]) -> DataType {
             let precision = (whole + scale).clamp(1, DECIMAL256_MAX_PRECISION.into());
             decimal(precision as u8, scale.min(precision) as i8)
         }
+    }
+}
+
+/// Whether two types would merge without either turning to text.
+pub(crate) fn are_akin(a: &DataType, b: &DataType) -> bool {
+    let (a, b) = (Family::of(a), Family::of(b));
+    a == b
+        || [(a, b), (b, a)]
+            .iter()
+            .any(|(table, other)| *table != Family::Text && table.admits(*other))
+}
+
+/// One type for values of all `types`, unless that would take turning some to text.
+pub(crate) fn common_type(types: &[&DataType]) -> Option<DataType> {
+    let typed: Vec<_> = types.iter().copied().filter(|data_type| !data_type.is_null()).collect();
+    let takes_all = |data_type: &&&DataType| {
+        typed.iter().all(|other| {
+            are_akin(data_type, other) && Family::of(data_type).admits(Family::of(other))
+        })
+    };
+    match typed.iter().all_equal_value() {
+        Ok(only) => Some((*only).clone()),
+        Err(_) if typed.is_empty() => Some(DataType::Null),
+        Err(_) => Some(Family::of(typed.iter().find(takes_all)?))
+            .filter(|family| !family.is_nested())
+            .map(|family| family.unite(&typed, None)),
     }
 }
 

@@ -41,14 +41,14 @@ pub(crate) struct BadValue {
     pub value: String,
     pub target: String,
     /// A type that would keep the value, if there is one.
-    pub remedy: Option<&'static str>,
+    pub remedy: Option<String>,
 }
 
 impl BadValue {
     /// What to do about it, for the field at `path`.
     pub fn hint(&self, path: &str) -> String {
         let go_on = format!("go on with {} or 'round'", option("on_bad_value", "null"));
-        match self.remedy {
+        match &self.remedy {
             Some(kind) => format!(
                 "keep it with {}, or {go_on}",
                 option("types", &format!("{} {kind}", option_name(path)))
@@ -98,7 +98,11 @@ impl Fit {
                 let mut columns = vec![None; fields.len()];
                 for (place, position, fit) in sources {
                     let field = &fields[*place];
-                    let fitted = fit.apply(stored.column(*position), field.data_type(), loss);
+                    let fitted = fit.apply(
+                        &super::null_under(stored, stored.column(*position))?,
+                        field.data_type(),
+                        loss,
+                    );
                     columns[*place] = Some(
                         fitted.map_err(|misfit| misfit.within(&format!(".{}", field.name())))?,
                     );
@@ -157,7 +161,7 @@ impl Fit {
             stored.push(*position);
             fit = inner;
         }
-        (!matches!(fit, Self::Nulls)).then_some((stored, fit))
+        Some((stored, fit))
     }
 }
 

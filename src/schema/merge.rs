@@ -57,7 +57,11 @@ impl Merger<'_> {
     /// The table's field, and a fit for each of `inputs`, which are in the order of their first files.
     pub fn merge(&mut self, place: Place<'_>, inputs: &[Input]) -> (Field, Vec<Fit>) {
         let options = &self.rules.options;
-        let forced = self.rules.forced(place.path).or(place.inherited);
+        let forced = self
+            .rules
+            .forced(place.path, false)
+            .or(place.inherited)
+            .filter(|set| **set != DataType::Null);
         let zone = options.naive_timezone.as_ref();
         let families: Vec<_> =
             inputs.iter().map(|input| Family::of_stored(&input.field, zone)).collect();

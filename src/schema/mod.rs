@@ -4,6 +4,7 @@
 
 mod cast;
 mod conflict;
+mod contract;
 mod family;
 mod fit;
 mod merge;
@@ -11,16 +12,22 @@ mod model;
 mod names;
 mod partition;
 mod raw;
+mod review;
 mod rules;
 mod type_names;
+mod walk;
 
 pub(crate) use cast::{Cast, Loss};
 pub use conflict::Conflict;
-pub(crate) use family::keeps_order;
+pub use contract::Contract;
+pub(crate) use contract::Terms;
+pub(crate) use family::{are_akin, common_type, keeps_order};
 pub(crate) use fit::{Fit, Misfit};
 pub(crate) use merge::Finding;
-pub(crate) use model::{MergedColumn, Model};
+pub(crate) use model::{Form, MergedColumn, Model};
 pub(crate) use names::fold;
-pub(crate) use partition::{Partitions, PathValues, key_value};
-pub(crate) use raw::{NANOS_PER_DAY, nanos_per, relabel};
+pub(crate) use partition::{NULL_FOLDER, Partitions, PathValues, key_value};
+pub(crate) use raw::{NANOS_PER_DAY, nanos_per, null_under, relabel};
+pub(crate) use review::declares;
 pub(crate) use type_names::{Words, brief_type, children, type_name};
+pub(crate) use walk::Node;

@@ -3,20 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use foldhash::HashSet;
+use arrow::util::display::array_value_to_string;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::family::Family;
-use super::merge::{Input, Merger, Place, list_parts, map_side};
-use super::names::{Matching, key};
+use super::merge::{Input, Merger, Place};
+use super::names::Matching;
 use super::rules::Rules;
-use super::type_names::children;
-use super::{Cast, Finding, Fit, Loss, Partitions, PathValues};
+use super::{Cast, Conflict, Finding, Fit, Loss, Partitions, PathValues};
 use crate::error::{Error, Result};
 use crate::footer::{DefId, SchemaId, SchemaSet, StoredColumn};
-use crate::notice::Notice;
 use crate::options::{OnBadValue, Options};
-use crate::text::nearest;
 
 /// Names a file by its place among sorted paths.
 pub(crate) type FileName<'a> = &'a (dyn Fn(u32) -> String + Sync);
@@ -30,7 +28,7 @@ pub(crate) struct Model {
     pub schemas: Vec<UsedSchema>,
     pub partitions: Partitions,
     /// Over the declared columns, then the schemas, then the partition layouts.
-    matching: Matching,
+    pub(super) matching: Matching,
     /// The table's columns, in order.
     columns: Vec<u32>,
 }
@@ -50,7 +48,19 @@ pub(crate) struct MergedColumn {
     pub forms: Vec<Form>,
     /// What each file's folders say, if the column is a partition key.
     pub path: Option<Result<PathValues>>,
+    /// One value, for the files that lack the column.
+    pub fill: Option<arrow::array::ArrayRef>,
     pub findings: Vec<Finding>,
+}
+
+impl MergedColumn {
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the shell lists them"))]
+    pub fn conflicts(&self) -> impl Iterator<Item = &Conflict> {
+        self.findings.iter().filter_map(|finding| match finding {
+            Finding::Conflict(conflict) => Some(&**conflict),
+            Finding::TurnedToText { .. } => None,
+        })
+    }
 }
 
 /// One definition that files have for a column.
@@ -58,9 +68,8 @@ pub(crate) struct MergedColumn {
 pub(crate) struct Form {
     pub def: DefId,
     pub files: usize,
-    pub first: u32,
     /// The stored type and its fit, or why that type cannot be read.
-    pub typed: Result<(StoredColumn, Fit), String>,
+    pub typed: Result<(Arc<StoredColumn>, Fit), String>,
 }
 
 /// A place where a schema holds a wanted column.
@@ -176,15 +185,22 @@ impl Model {
     ) -> MergedColumn {
         let name = self.name(id);
         let stored: Vec<_> = uses.iter().map(|(def, ..)| self.set.decode(*def)).collect();
-        let input = |(stored, &(_, files, first)): (&Result<StoredColumn, _>, _)| {
+        let input = |(stored, &(_, files, first)): (&Result<Arc<StoredColumn>, _>, _)| {
             Some(Input { field: Arc::clone(&stored.as_ref().ok()?.field), files, first })
         };
         let mut inputs: Vec<Input> = stored.iter().zip(uses).filter_map(input).collect();
         let sometimes_absent = inputs.iter().map(|input| input.files).sum::<usize>() < all_files;
         let merge = |inputs: &[Input]| {
             let mut merger = Merger { rules: &self.rules, file_name, findings: Vec::new() };
-            let (field, fits) =
-                merger.merge(Place { name, path: name, sometimes_absent, inherited: None }, inputs);
+            let (field, fits) = merger.merge(
+                Place {
+                    name,
+                    path: name,
+                    sometimes_absent,
+                    inherited: self.rules.forced(name, true),
+                },
+                inputs,
+            );
             (field, fits, merger.findings)
         };
         let (mut field, mut fits, mut findings) = merge(&inputs);
@@ -193,14 +209,15 @@ impl Model {
         if let Some(text) = self.path_text(id) {
             // The files' type stands if the folders fit it. Else the folders join the merge.
             for joining in [text.natural_type(), DataType::Utf8] {
-                if self.rules.forced(name).is_some() || self.typed(&text, &field, file_name).is_ok()
+                if self.rules.forced(name, true).is_some()
+                    || self.typed(&text, &field, file_name).is_ok()
                 {
                     break;
                 }
                 inputs.push(Input {
                     field: Arc::new(Field::new(name, joining, false)),
-                    files: 0,
-                    first: 0,
+                    files: 1,
+                    first: u32::MAX,
                 });
                 (field, fits, findings) = merge(&inputs);
                 inputs.pop();
@@ -210,13 +227,85 @@ impl Model {
             path = Some(self.typed(&text, &as_view(field.clone()), file_name));
         }
         let mut fits = fits.into_iter();
-        let forms = stored.into_iter().zip(uses).map(|(stored, &(def, files, first))| Form {
+        let forms = stored.into_iter().zip(uses).map(|(stored, &(def, files, _))| Form {
             def,
             files,
-            first,
             typed: stored.map(|stored| (stored, fits.next().unwrap_or(Fit::Nulls))),
         });
-        MergedColumn { id, field: Arc::new(as_view(field)), forms: forms.collect(), path, findings }
+        let field = Arc::new(as_view(field));
+        let fill = self.fill(&field).filter(|_| sometimes_absent && path.is_none());
+        MergedColumn { id, field, forms: forms.collect(), path, fill, findings }
+    }
+
+    /// `fill_missing` in the type of `field`, if it fits. A zero is not meant for names or dates.
+    fn fill(&self, field: &Field) -> Option<arrow::array::ArrayRef> {
+        let (text, to) = (self.rules.options.fill_missing.as_deref()?, field.data_type());
+        let is_meant = match to {
+            DataType::Boolean => matches!(text, "true" | "false"),
+            _ => {
+                to.is_numeric() == text.parse::<f64>().is_ok()
+                    && !matches!(text, "true" | "false")
+                    && Family::of(to).can_be_set_over(Family::Text)
+            }
+        };
+        let cast = Cast::new(
+            &Field::new("", DataType::Utf8, true),
+            self.rules.options.naive_timezone.as_ref(),
+        );
+        is_meant.then(|| {
+            cast.apply(
+                &(Arc::new(arrow::array::StringArray::from(vec![text])) as _),
+                to,
+                &mut Loss::default(),
+            )
+            .ok()
+        })?
+    }
+
+    /// The columns that files define in more than one way, which are the only ones that can conflict.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the shell lists conflicts"))]
+    pub fn varied_columns(&self) -> Vec<u32> {
+        let (mut first, mut varied) =
+            (vec![None; self.columns.len()], vec![false; self.columns.len()]);
+        for holder in self.holders(&self.columns).flatten() {
+            varied[holder.wanted] |= *first[holder.wanted].get_or_insert(holder.def) != holder.def;
+        }
+        self.columns
+            .iter()
+            .zip(varied)
+            .filter_map(|(column, varied)| varied.then_some(*column))
+            .collect()
+    }
+
+    /// The columns of each partition layout.
+    fn layout_columns(&self) -> impl Iterator<Item = Vec<u32>> {
+        (0..self.partitions.layouts.len()).map(|layout| {
+            let items = layout_items(&self.set, &self.partitions, layout);
+            self.matching
+                .columns(1 + self.schemas.len() + layout, &items)
+                .map(|column| column as u32)
+                .collect()
+        })
+    }
+
+    /// The keys of each partition layout, by their columns' names.
+    pub fn layout_keys(&self) -> impl Iterator<Item = Vec<&str>> {
+        self.layout_columns()
+            .map(|columns| columns.into_iter().map(|column| self.name(column)).collect())
+    }
+
+    /// The table's columns that are partition keys, outermost first.
+    pub fn partition_columns(&self) -> Vec<u32> {
+        self.layout_columns()
+            .flatten()
+            .unique()
+            .filter(|column| self.columns.binary_search(column).is_ok())
+            .collect()
+    }
+
+    /// The type that a partition key's folders alone would give it.
+    pub fn path_type(&self, column: u32) -> Option<DataType> {
+        self.path_text(column).map(|text| text.natural_type())
     }
 
     fn is_lenient(&self) -> bool {
@@ -225,13 +314,10 @@ impl Model {
 
     /// The text that folders give for a column, if it is a partition key.
     fn path_text(&self, id: u32) -> Option<PathValues> {
-        let positions = (0..self.partitions.layouts.len()).map(|layout| {
-            let items = layout_items(&self.set, &self.partitions, layout);
-            self.matching
-                .columns(1 + self.schemas.len() + layout, &items)
-                .position(|column| column == id as usize)
-        });
-        let positions: Vec<_> = positions.collect();
+        let positions = self
+            .layout_columns()
+            .map(|columns| columns.iter().position(|column| *column == id))
+            .collect_vec();
         positions.iter().any(Option::is_some).then(|| self.partitions.column(&positions))
     }
 
@@ -262,70 +348,19 @@ impl Model {
             (file, _) => Err(Error::BadValue {
                 file: file_name(file.unwrap_or(0) as u32),
                 column: field.name().clone(),
-                value: "its folder's value".to_owned(),
+                value: format!(
+                    "{:?} in its path",
+                    array_value_to_string(
+                        &text.values,
+                        file.map_or(0, |file| text.of_file[file] as usize)
+                    )
+                    .unwrap_or_default()
+                ),
                 target: super::brief_type(to),
                 hint: "choose another type, or ignore folder names with hive_partitioning => false"
                     .to_owned(),
             }),
         }
-    }
-
-    /// Checks that `types` names real columns, and says which renames had no effect.
-    pub fn review_options(&self, file_name: FileName<'_>) -> Result<Vec<Notice>> {
-        let options = &self.rules.options;
-        let key = |name: &str| key(name, options.case_sensitive).into_owned();
-        let mut notices = Vec::new();
-        for (old, list) in self.matching.kept.iter().take(1) {
-            let file = self.schemas.get(list.wrapping_sub(1)).map_or(0, |used| used.first);
-            let reason = format!("{} holds both it and its new name", file_name(file));
-            notices.push(Notice::NotRenamed { old: old.clone(), reason });
-        }
-        if options.types.is_empty() && options.rename.is_empty() {
-            return Ok(notices);
-        }
-        let all: foldhash::HashMap<String, u32> =
-            (0..self.matching.len() as u32).map(|id| (key(self.name(id)), id)).collect();
-        let exists = |path: &str| {
-            let mut roots =
-                path.match_indices(['.', '[']).filter_map(|(end, _)| all.get(&key(&path[..end])));
-            let holds = |id: &u32| {
-                self.merge(&[*id], file_name)
-                    .iter()
-                    .any(|c| self.has_path(c.field.name(), c.field.data_type(), path))
-            };
-            all.contains_key(&key(path)) || roots.any(holds)
-        };
-        if let Some((name, _)) = options.types.iter().find(|(name, _)| !exists(name)) {
-            return Err(Error::option(
-                "types",
-                Error::UnknownColumn { name: name.clone(), nearest: nearest(name, self.names()) },
-            ));
-        }
-        let stored = (0..self.set.def_count() as DefId).map(|def| self.set.name(def));
-        let spelled: HashSet<String> =
-            stored.chain(self.partitions.keys.iter().map(String::as_str)).map(key).collect();
-        for (old, _) in options
-            .rename
-            .iter()
-            .filter(|(old, _)| !old.contains('.') && !spelled.contains(&key(old)))
-        {
-            notices
-                .push(Notice::NotRenamed { old: old.clone(), reason: "no file has it".to_owned() });
-        }
-        Ok(notices)
-    }
-
-    /// Whether `wanted` is `path`, or the path of a field inside its type.
-    fn has_path(&self, path: &str, data_type: &DataType, wanted: &str) -> bool {
-        let mut fields =
-            children(data_type).iter().chain((0..2).filter_map(|side| map_side(data_type, side)));
-        self.rules.options.same_name(path, wanted)
-            || list_parts(data_type).is_some_and(|(item, _)| {
-                self.has_path(&format!("{path}[]"), item.data_type(), wanted)
-            })
-            || fields.any(|field| {
-                self.has_path(&format!("{path}.{}", field.name()), field.data_type(), wanted)
-            })
     }
 }
 

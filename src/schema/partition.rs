@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use percent_encoding::percent_decode_str;
 
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// The key and value of a folder's name, as they are written.
 pub(crate) fn key_value(folder: &str) -> Option<(&str, &str)> {
@@ -71,6 +71,11 @@ impl Partitions {
             files,
             cells,
         }
+    }
+
+    /// Which of the layouts a file has.
+    pub fn layout_of(&self, file: usize) -> Option<usize> {
+        self.files.get(file).map(|(layout, _)| *layout as usize)
     }
 
     /// The keys and values of one file's folders.

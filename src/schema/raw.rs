@@ -27,6 +27,14 @@ pub(crate) fn relabel(array: &dyn Array, to: &DataType) -> Result<ArrayRef, Arro
     array.to_data().into_builder().data_type(to.clone()).build().map(make_array)
 }
 
+/// A struct's field, NULL wherever the struct is. A required field has no NULLs of its own to show that.
+pub(crate) fn null_under(parent: &dyn Array, field: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    match parent.null_count() > 0 && !field.data_type().is_null() {
+        true => arrow::compute::nullif(field, &arrow::compute::is_null(parent)?),
+        false => Ok(Arc::clone(field)),
+    }
+}
+
 /// An INT96 is the nanosecond of its day, then its Julian day.
 fn int96_nanos(bytes: &[u8]) -> Option<i128> {
     let (nanos, day) = bytes.split_first_chunk()?;

@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use foldhash::HashMap;
 
+use super::Terms;
 use super::names::key;
 use crate::options::Options;
 
@@ -11,17 +12,25 @@ pub(crate) struct Rules {
     pub options: Options,
     renames: HashMap<String, String>,
     types: HashMap<String, Vec<(String, DataType)>>,
+    /// Places among the contract's columns.
+    terms: HashMap<String, Vec<usize>>,
 }
 
 impl Rules {
     pub fn new(options: Options) -> Self {
         let key = |name: &str| key(name, options.case_sensitive).into_owned();
-        let renames = options.rename.iter().map(|(old, new)| (key(old), new.clone())).collect();
+        let renames = options.all_renames().map(|(old, new)| (key(old), new.clone())).collect();
         let mut types: HashMap<_, Vec<_>> = HashMap::default();
         for (name, data_type) in options.declared.iter().chain(&options.types) {
             types.entry(key(name)).or_default().push((name.clone(), data_type.clone()));
         }
-        Self { options, renames, types }
+        let mut terms: HashMap<_, Vec<_>> = HashMap::default();
+        for (at, (name, _)) in
+            options.contract.iter().flat_map(|contract| &contract.columns).enumerate()
+        {
+            terms.entry(key(name)).or_default().push(at);
+        }
+        Self { options, renames, types, terms }
     }
 
     /// The new name of a column, or of a field in the struct at `parent`.
@@ -51,12 +60,35 @@ impl Rules {
     }
 
     /// The type that the user set for `path`. The last one wins, and exact spelling before that.
-    pub fn forced(&self, path: &str) -> Option<&DataType> {
-        if self.types.is_empty() {
-            return None;
-        }
-        let set = self.types.get(&*key(path, self.options.case_sensitive))?;
-        set.iter().rfind(|(name, _)| name == path).or(set.last()).map(|(_, data_type)| data_type)
+    pub fn forced(&self, path: &str, is_column: bool) -> Option<&DataType> {
+        let set = (!self.types.is_empty())
+            .then(|| self.types.get(&*key(path, self.options.case_sensitive)))
+            .flatten();
+        let named = set
+            .and_then(|set| set.iter().rfind(|(name, _)| name == path).or(set.last()))
+            .map(|(_, data_type)| data_type);
+        named
+            .or_else(|| is_column.then(|| self.terms(path)?.data_type.as_ref())?)
+            .filter(|set| **set != DataType::Null)
+    }
+
+    /// What the contract asks of a column.
+    pub fn terms(&self, name: &str) -> Option<&Terms> {
+        let contract = self.options.contract.as_ref()?;
+        let listed = self
+            .terms
+            .get(&*key(name, self.options.case_sensitive))
+            .into_iter()
+            .flatten()
+            .map(|at| &contract.columns[*at]);
+        let listed = listed.max_by_key(|(own, _)| own == name).map(|(_, terms)| terms);
+        listed.or_else(|| {
+            contract
+                .patterns
+                .iter()
+                .find(|(pattern, _)| pattern.is_match(name))
+                .map(|(_, terms)| terms)
+        })
     }
 
     /// Whether `columns` and `exclude` let a column into the table.

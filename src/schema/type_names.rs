@@ -273,7 +273,7 @@ impl<'a> Words<'a> {
         self.rest.trim_start().strip_prefix(mark).map(|rest| self.rest = rest).is_some()
     }
 
-    fn eat_words(&mut self, words: &str) -> bool {
+    pub fn eat_words(&mut self, words: &str) -> bool {
         let before = self.rest;
         let found = words
             .split(' ')

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::discover::{is_data_name, stem};
 use crate::error::{Error, Result};
+use crate::schema::Words;
 use crate::table::Source;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub(super) enum Function {
     Read,
     Files,
     Columns,
+    Drift,
+    Long,
 }
 
 const FUNCTIONS: &[(&str, Function)] = &[
@@ -20,7 +23,14 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("parquet_scan", Function::Read),
     ("parquet_files", Function::Files),
     ("parquet_columns", Function::Columns),
+    ("parquet_drift", Function::Drift),
+    ("parquet_long", Function::Long),
 ];
+
+#[cfg(feature = "cli")]
+pub(crate) fn table_functions() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().map(|(name, _)| *name)
+}
 
 /// A call of one of our table functions. `FROM 'folder/'` is one of `read_parquet`.
 #[derive(Debug, Clone)]
@@ -102,9 +112,20 @@ impl Call {
             .then(|| vec![Ident::with_quote('"', only.to_lowercase())].into())
     }
 
+    /// The keys of `parquet_long`.
+    pub fn keys(&self) -> Result<Vec<String>> {
+        let text =
+            self.options.iter().rfind(|(name, _)| name == "keys").map_or("", |(_, keys)| keys);
+        Words::list(text, Words::phrase).map_err(|problem| Error::option("keys", problem))
+    }
+
     /// `base` with this call's options.
     pub fn configure(&self, mut base: Source) -> Result<Source> {
-        self.options.iter().try_for_each(|(name, value)| base.options.set(name, value))?;
+        let is_own = |name: &str| self.function == Function::Long && name == "keys";
+        self.options
+            .iter()
+            .filter(|(name, _)| !is_own(name))
+            .try_for_each(|(name, value)| base.options.set(name, value))?;
         Ok(base)
     }
 }

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
-use super::functions::{batch, texts};
+use crate::batches::{batch, texts};
 use crate::error::Result;
 use crate::schema::type_name;
 

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, Int64Array, ListBuilder, MapBuilder, RecordBatch, StringArray, StringBuilder,
-};
+use arrow::array::{Array, MapBuilder, RecordBatch, StringBuilder};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 use itertools::Itertools;
 
 use super::call::{Call, Function};
+use crate::audit::Drift;
+use crate::batches::{batch, numbers, text_lists, texts};
 use crate::error::{Error, Result};
 use crate::schema::type_name;
-use crate::table::{LiveTable, MergedTable, Snapshot, Source};
+use crate::table::{LiveTable, LongTable, MergedTable, Snapshot, Source};
 
 /// What a `FROM` item turned out to be.
 pub(super) enum Relation {
@@ -29,7 +29,11 @@ pub(super) async fn open(
 ) -> Result<Relation> {
     let live = named.as_ref().and_then(|table| table.downcast_ref::<LiveTable>());
     let fixed = named.as_ref().and_then(|table| table.downcast_ref::<MergedTable>());
-    let snapshot = match (live, fixed, call.options.is_empty()) {
+    let snapshot = match (
+        live,
+        fixed,
+        call.options.iter().all(|(name, _)| name == "keys" && call.function == Function::Long),
+    ) {
         (Some(live), _, true) => live.look().await?,
         (_, Some(fixed), true) => Arc::clone(&fixed.snapshot),
         (Some(live), ..) => call.configure(live.source.clone())?.open(None).await?,
@@ -48,32 +52,14 @@ pub(super) async fn open(
     };
     let batch = match call.function {
         Function::Read => return Ok(Relation::Merged(snapshot)),
+        Function::Long => {
+            return Ok(Relation::Other(Arc::new(LongTable::new(snapshot, &call.keys()?)?)));
+        }
         Function::Files => files(&snapshot)?,
-        Function::Columns => columns(&snapshot)?,
+        Function::Columns => columns_of(&snapshot, snapshot.model.columns())?,
+        Function::Drift => Drift::of(snapshot).await?.to_batch()?,
     };
     Ok(Relation::Other(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?)))
-}
-
-pub(super) fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_from_iter_with_nullable(
-        columns.map(|(name, values)| (name, values, true)),
-    )?)
-}
-
-pub(super) fn texts<T: AsRef<str>>(values: impl Iterator<Item = Option<T>>) -> ArrayRef {
-    Arc::new(values.collect::<StringArray>())
-}
-
-pub(super) fn numbers(values: impl Iterator<Item = Option<u64>>) -> ArrayRef {
-    Arc::new(values.map(|number| number.map(|number| number as i64)).collect::<Int64Array>())
-}
-
-pub(super) fn text_lists<L: IntoIterator<Item = String>>(
-    lists: impl Iterator<Item = L>,
-) -> ArrayRef {
-    let mut builder = ListBuilder::new(StringBuilder::new());
-    lists.for_each(|list| builder.append_value(list.into_iter().map(Some)));
-    Arc::new(builder.finish())
 }
 
 fn files(snapshot: &Snapshot) -> Result<RecordBatch> {
@@ -122,8 +108,8 @@ fn files(snapshot: &Snapshot) -> Result<RecordBatch> {
     ])
 }
 
-fn columns(snapshot: &Snapshot) -> Result<RecordBatch> {
-    let columns = snapshot.merge(snapshot.model.columns());
+pub(crate) fn columns_of(snapshot: &Snapshot, columns: &[u32]) -> Result<RecordBatch> {
+    let columns = snapshot.merge(columns);
     let seen = columns.iter().map(|column| {
         let stored = column.forms.iter().map(|form| {
             form.typed

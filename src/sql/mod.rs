@@ -1,10 +1,15 @@
 //! marquetry's SQL: what it adds to a DataFusion context, and the pass that comes before planning.
 
 mod call;
+#[cfg(feature = "cli")]
+mod catalog;
+mod copy;
 mod describe;
 mod direct;
+mod expand;
 mod external;
 mod functions;
+mod parse;
 mod planner;
 mod prepare;
 mod register;
@@ -12,10 +17,14 @@ mod session;
 mod spelling;
 mod statistics;
 mod sugar;
+mod summarize;
 mod text_files;
 mod time_literals;
 mod usage;
+mod vector;
 
 pub use register::{Settings, register, register_with};
 pub use session::Session;
 pub(crate) use text_files::is_text_file;
+#[cfg(feature = "cli")]
+pub(crate) use {call::table_functions, functions::columns_of, parse::tokens};

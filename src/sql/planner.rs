@@ -1,8 +1,8 @@
 //! Plans the `FROM` items that are marquetry's. Unlike a table function, this sees named arguments.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use datafusion::catalog::TableProvider;
+use datafusion::catalog::{CatalogProviderList, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result as DataFusionResult;
@@ -78,7 +78,7 @@ impl RelationPlanner for Prepared {
 
 /// Opens relations while an application's own statement is being planned.
 #[derive(Debug)]
-pub(super) struct OnDemand(pub Source);
+pub(super) struct OnDemand(pub Source, pub Weak<dyn CatalogProviderList>);
 
 impl RelationPlanner for OnDemand {
     fn plan_relation(
@@ -102,7 +102,17 @@ impl RelationPlanner for OnDemand {
             // An application may have its own way to read these.
             (Some(call), _) if call.subjects.iter().any(|subject| is_text_file(subject)) => None,
             (Some(call), _) => {
-                let named = call.subject_table().and_then(|name| table(&name));
+                // The planner knows only the tables that the statement has in FROM.
+                let defaults = &context.context_provider().options().catalog;
+                let schema = self.1.upgrade().and_then(|all| {
+                    all.catalog(&defaults.default_catalog)?.schema(&defaults.default_schema)
+                });
+                let name = call.subject_table().map(|_| call.subjects.concat().to_lowercase());
+                let named = schema
+                    .zip(name)
+                    .map(|(schema, name)| block_on(schema.table(&name)))
+                    .transpose()?
+                    .flatten();
                 let provider = match block_on(functions::open(&call, named, &self.0))? {
                     Relation::Merged(snapshot) => Arc::new(MergedTable::whole(snapshot)?),
                     Relation::Other(provider) => provider,

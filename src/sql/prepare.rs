@@ -18,21 +18,31 @@ use super::call::{Call, Function};
 use super::functions::{self, Relation};
 use super::planner::Prepared;
 use super::spelling::Spellings;
-use super::usage::{Mention, Mentions, Relations};
-use super::{sugar, text_files};
+use super::usage::{FromItems, Mention, Mentions};
+use super::{expand, parse, sugar, text_files};
 use crate::error::{Error, Result};
-use crate::table::{LiveTable, MergedTable, Snapshot, Source};
+use crate::table::{LiveTable, LongTable, MergedTable, Snapshot, Source};
 use crate::text::nearest;
 
 const DEEPEST_VIEW: usize = 32;
+
+/// The tables and views of the default schema, sorted.
+pub(super) fn table_names(state: &SessionState) -> Vec<String> {
+    let mut names =
+        state.schema_for_ref("any").map(|schema| schema.table_names()).unwrap_or_default();
+    names.sort();
+    names
+}
 
 /// A statement whose relations are open.
 pub(super) struct Opened<'a> {
     pub state: &'a SessionState,
     pub statement: Statement,
     /// By their tags. `None` is left to DataFusion.
-    pub relations: Vec<Option<(TableReference, Relation)>>,
+    pub relations: Relations,
 }
+
+pub(super) type Relations = Vec<Option<(TableReference, Relation)>>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Opener<'a> {
@@ -43,13 +53,19 @@ pub(super) struct Opener<'a> {
 }
 
 impl<'a> Opener<'a> {
-    pub async fn open(self, mut statement: Statement) -> Result<Opened<'a>> {
+    pub async fn open(self, mut statement: Statement, sql: &str) -> Result<Opened<'a>> {
         sugar::remove(&mut statement)?;
-        let mut found = Relations::default();
+        let mut found = FromItems::default();
         sugar::visit(&mut statement, &mut found)?;
         let mut relations = Vec::new();
         for item in &found.items {
             relations.push(self.relation(item).await?);
+        }
+        if expand::may_apply(sql) {
+            sugar::visit(
+                &mut statement,
+                &mut expand::Expander { relations: &relations, scopes: Vec::new() },
+            )?;
         }
         Ok(Opened { state: self.state, statement, relations })
     }
@@ -73,7 +89,13 @@ impl<'a> Opener<'a> {
             };
             return Ok(Some((TableReference::bare(call.table_name()), relation)));
         }
-        let Some((name, table)) = table else { return Ok(None) };
+        let Some((name, table)) = table else {
+            let (None, [only]) = (args, &name.0[..]) else { return Ok(None) };
+            let name =
+                only.as_ident().map_or_else(|| only.to_string(), |ident| ident.value.clone());
+            let nearest = nearest(&name, table_names(self.state).iter().map(String::as_str));
+            return Err(Error::UnknownTable { name, nearest });
+        };
         let relation = if let Some(live) = table.downcast_ref::<LiveTable>() {
             match text_files::open(&live.source.locations, self.state, self.template).await? {
                 Some(text) => Relation::Other(text),
@@ -92,7 +114,7 @@ impl<'a> Opener<'a> {
     }
 
     /// The table of that name, or else of that name in lower case.
-    async fn table(
+    pub async fn table(
         self,
         name: &ObjectName,
     ) -> Result<Option<(TableReference, Arc<dyn TableProvider>)>> {
@@ -118,17 +140,18 @@ impl<'a> Opener<'a> {
                     "a view refers to itself, or to views more than {DEEPEST_VIEW} deep"
                 )));
             }
-            let statement = self
-                .state
-                .sql_to_statement(&definition, &self.state.config_options().sql_parser.dialect)?;
-            let plan =
-                match (Self { depth: self.depth + 1, ..self }).open(statement).await?.plan().await?
-                {
-                    LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
-                        Arc::unwrap_or_clone(view.input)
-                    }
-                    query => query,
-                };
+            let statement = parse::statement(self.state, &definition)?;
+            let plan = match (Self { depth: self.depth + 1, ..self })
+                .open(statement, &definition)
+                .await?
+                .plan()
+                .await?
+            {
+                LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                    Arc::unwrap_or_clone(view.input)
+                }
+                query => query,
+            };
             let typed = self.state.analyzer().execute_and_check(
                 plan,
                 self.state.config_options(),
@@ -197,15 +220,36 @@ impl Opened<'_> {
             &mut statement,
             &mut Mentions::new(|mention: Mention<'_>| spellings.apply(mention, &qualifiers)),
         )?;
-        if let Statement::CopyTo(copy) = &mut statement {
-            copy.partitioned_by
-                .iter_mut()
-                .for_each(|key| *key = spellings.of(key).map_or(key.clone(), str::to_owned));
-        }
 
         let mut state = self.state.clone();
         state.register_relation_planner(Arc::new(Prepared(prepared)))?;
         state.statement_to_plan(statement).await.map_err(|error| self.explain(error))
+    }
+
+    /// Every merged table that the statement reads, through views too.
+    pub fn sources(&self) -> Result<Vec<Arc<Snapshot>>> {
+        let mut sources: Vec<_> = self.snapshots().cloned().collect();
+        let mut note = |table: &dyn TableProvider| {
+            sources.extend(
+                table.downcast_ref::<MergedTable>().map(|table| Arc::clone(&table.snapshot)),
+            );
+            sources
+                .extend(table.downcast_ref::<LongTable>().map(|table| Arc::clone(&table.snapshot)));
+        };
+        for (_, relation) in self.relations.iter().flatten() {
+            let Relation::Other(table) = relation else { continue };
+            note(table.as_ref());
+            let Some(view) = table.get_logical_plan() else { continue };
+            view.apply_with_subqueries(|node| {
+                if let LogicalPlan::TableScan(scan) = node {
+                    datafusion::datasource::source_as_provider(&scan.source)
+                        .iter()
+                        .for_each(|table| note(table.as_ref()));
+                }
+                Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
+            })?;
+        }
+        Ok(sources)
     }
 
     fn snapshots(&self) -> impl Iterator<Item = &Arc<Snapshot>> {

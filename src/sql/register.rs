@@ -29,6 +29,8 @@ pub struct Settings {
 ///
 /// The context's settings, tables and object stores stay as they are. SQL can then read any file
 /// that the process can. Planning is synchronous in DataFusion, so it waits while files are listed.
+/// A view keeps the files that it was made with, and `COPY` stays DataFusion's own: a
+/// [`Session`](crate::Session) has neither limit.
 ///
 /// Returns the inbox for the notices of all those tables.
 ///
@@ -63,7 +65,8 @@ pub(super) fn install(
     template.environment.cache = cache;
     template.environment.stores.registry =
         Some(Arc::clone(&context.runtime_env().object_store_registry));
-    context.register_relation_planner(Arc::new(OnDemand(template.clone())))?;
+    let catalogs = Arc::downgrade(context.state_ref().read().catalog_list());
+    context.register_relation_planner(Arc::new(OnDemand(template.clone(), catalogs)))?;
     context.add_analyzer_rule(Arc::new(ExactTimeLiterals));
     context.add_optimizer_rule(Arc::new(AskForStatistics));
     let factory = Arc::new(ExternalTables(template.clone()));

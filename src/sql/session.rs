@@ -16,7 +16,8 @@ use datafusion::sql::sqlparser::ast::{self, Query};
 use super::describe::describe;
 use super::prepare::{Opened, Opener};
 use super::register::{Settings, install};
-use super::{direct, sugar};
+use super::vector::ColumnVector;
+use super::{copy, direct, parse, sugar, summarize};
 use crate::discover::Progress;
 use crate::error::Result;
 use crate::notice::Notices;
@@ -55,12 +56,16 @@ impl Session {
 
     /// The DataFusion configuration that [`Self::new`] uses.
     pub fn config() -> SessionConfig {
-        SessionConfig::new().with_information_schema(true)
+        // Larger batches than DataFusion's own spread the cost of each over more rows.
+        let config = SessionConfig::new().with_information_schema(true).with_batch_size(16 << 10);
+        // Enough for a path into a struct that is nested as deep as a file may be.
+        config.set_usize("datafusion.sql_parser.recursion_limit", 200)
     }
 
     /// A session on `context`, which it [registers](crate::register_with) with.
     pub fn with(context: SessionContext, settings: Settings) -> Result<Self> {
         let template = install(&context, settings)?;
+        context.register_udf(ColumnVector::new().into());
         Ok(Self { context, template })
     }
 
@@ -100,11 +105,18 @@ impl Session {
     /// Runs one statement. One that gives no result, such as `CREATE VIEW`, gives a stream with no
     /// columns. `Error::from` turns the stream's errors into this crate's.
     pub async fn sql(&self, sql: &str) -> Result<SendableRecordBatchStream> {
+        if let Some(query) = summarize::subject(sql) {
+            return Ok(once(summarize::summarize(Box::pin(self.run(&query)).await?).await?));
+        }
+        self.run(sql).await
+    }
+
+    async fn run(&self, sql: &str) -> Result<SendableRecordBatchStream> {
         let state = self.context.state();
-        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+        let statement = parse::statement(&state, sql)?;
         let opener = Opener { state: &state, template: &self.template, depth: 0 };
         if let Some(query) = described(&statement)? {
-            let opened = opener.open(as_statement(query)).await?;
+            let opened = opener.open(as_statement(query), sql).await?;
             let schema =
                 match query_of(&opened.statement).and_then(|query| direct::star(&opened, query)) {
                     Some((snapshot, _)) => MergedTable::whole(Arc::clone(snapshot))?.schema(),
@@ -112,7 +124,17 @@ impl Session {
                 };
             return Ok(once(describe(&schema)?));
         }
-        let plan = self.physical_plan(&opener.open(statement).await?, sql).await?;
+        if let Statement::CopyTo(copy) = &statement {
+            let opened = opener.open(as_statement(copy::query(copy)?), sql).await?;
+            let rows = execute_stream(self.physical_plan(&opened, sql).await?, state.task_ctx())?;
+            return Ok(once(copy::write(copy, rows, opened.sources()?, &self.template).await?));
+        } else if matches!(&statement, Statement::Explain(explain) if matches!(*explain.statement, Statement::CopyTo(_)))
+        {
+            return Err(crate::Error::statement(
+                "COPY cannot be explained\n  hint: explain its query",
+            ));
+        }
+        let plan = self.physical_plan(&opener.open(statement, sql).await?, sql).await?;
         Ok(execute_stream(plan, state.task_ctx())?)
     }
 

@@ -4,7 +4,7 @@
 //! whole statement: its mentions are quoted in that spelling, and our tables are shown under it.
 //! That needs no knowledge of scopes.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::sql::sqlparser::ast::Ident;
 use foldhash::{HashMap, HashSet};
 
@@ -23,11 +23,14 @@ struct Name {
     quoted_aliases: Vec<String>,
     chosen: Option<String>,
     data_type: Option<DataType>,
+    /// Of struct fields at any depth of the columns that the statement uses.
+    fields: Vec<String>,
 }
 
 impl Spellings {
     pub fn note(&mut self, mention: Mention<'_>) {
         match mention {
+            Mention::Field(field) => _ = self.entry(field),
             Mention::Reference(parts) => parts.iter().for_each(|part| _ = self.entry(part)),
             Mention::Alias(alias) if alias.quote_style.is_some() => {
                 self.entry(alias).quoted_aliases.push(alias.value.clone())
@@ -85,6 +88,40 @@ impl Spellings {
         {
             known.data_type.get_or_insert_with(|| column.data_type().clone());
         }
+        self.learn_fields(column.data_type());
+    }
+
+    fn learn_fields(&mut self, data_type: &DataType) {
+        if let DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::Map(item, _) = data_type
+        {
+            self.learn_fields(item.data_type());
+        }
+        for field in children(data_type) {
+            self.0
+                .get_mut(&*fold(field.name()))
+                .into_iter()
+                .for_each(|known| known.fields.push(field.name().clone()));
+            self.learn_fields(field.data_type());
+        }
+    }
+
+    /// How a field is spelled: in the struct whose fields are `inside`, or else in any.
+    fn field<'a>(&'a self, typed: &str, inside: &'a [FieldRef]) -> Option<&'a String> {
+        let anywhere = self
+            .0
+            .get(&*fold(typed))
+            .into_iter()
+            .flat_map(|known| &known.fields)
+            .filter(|_| inside.is_empty());
+        let alike = inside
+            .iter()
+            .map(|field| field.name())
+            .chain(anywhere)
+            .filter(|name| fold(name) == fold(typed));
+        alike.min_by_key(|name| *name != typed)
     }
 
     pub fn apply(&self, mention: Mention<'_>, qualifiers: &HashSet<String>) {
@@ -92,12 +129,23 @@ impl Spellings {
             Mention::Alias(alias) if alias.quote_style.is_some() => return,
             Mention::Alias(alias) => std::slice::from_mut(alias),
             Mention::Reference(parts) => parts,
+            Mention::Field(field) => {
+                return *field =
+                    Ident::with_quote('\'', self.field(&field.value, &[]).unwrap_or(&field.value));
+            }
         };
         let qualified = parts
             .iter()
             .take(parts.len() - 1)
             .take_while(|part| qualifiers.contains(&*fold(&part.value)))
             .count();
+        // A struct may have its table's name, and then what follows that name is no column.
+        let is_column = |part: &Ident| {
+            self.0
+                .get(&*fold(&part.value))
+                .is_some_and(|known| known.chosen.is_some() || !known.columns.is_empty())
+        };
+        let qualified = (0..=qualified).rfind(|at| is_column(&parts[*at])).unwrap_or(qualified);
         let Some((column, fields)) = parts[qualified..].split_first_mut() else { return };
         let Some(known) = self.0.get(&*fold(&column.value)) else { return };
         let is_alias = column.quote_style.is_some() && known.quoted_aliases.contains(&column.value);
@@ -111,14 +159,12 @@ impl Spellings {
         }
         let mut inside = known.data_type.as_ref().map_or(&[][..], children);
         for part in fields {
-            let exact = inside.iter().find(|field| *field.name() == part.value);
-            let Some(field) = exact
-                .or_else(|| inside.iter().find(|field| fold(field.name()) == fold(&part.value)))
-            else {
-                return;
-            };
-            respell(part, field.name());
-            inside = children(field.data_type());
+            let Some(name) = self.field(&part.value, inside) else { return };
+            respell(part, name);
+            inside = inside
+                .iter()
+                .find(|field| field.name() == name)
+                .map_or(&[], |field| children(field.data_type()));
         }
     }
 }

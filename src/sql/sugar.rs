@@ -59,15 +59,6 @@ pub(super) fn select_all(from: TableFactor) -> Result<Box<Query>> {
 }
 
 pub(super) fn remove(statement: &mut Statement) -> Result<()> {
-    match statement {
-        Statement::Explain(explain) => return remove(&mut explain.statement),
-        Statement::CopyTo(copy) => {
-            if let CopyToSource::Relation(name) = &copy.source {
-                copy.source = CopyToSource::Query(select_all(table(name.clone()))?);
-            }
-        }
-        _ => {}
-    }
     visit(statement, &mut Sugar)
 }
 
@@ -94,9 +85,25 @@ impl VisitorMut for Sugar {
         }
     }
 
-    /// A timestamp literal is in nanoseconds, which reach only from 1677 to 2262.
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         let (text, data_type) = match expr {
+            // The parser takes a column called `user` for a function, which DataFusion does not have.
+            Expr::Function(ast::Function { name, args: ast::FunctionArguments::None, .. }) => {
+                let word = name.0.first().and_then(|part| part.as_ident()).filter(|word| {
+                    word.value.to_lowercase().ends_with("user")
+                        || word.value.eq_ignore_ascii_case("current_catalog")
+                });
+                word.cloned().into_iter().for_each(|word| *expr = Expr::Identifier(word));
+                return ControlFlow::Continue(());
+            }
+            Expr::Function(ast::Function { args: ast::FunctionArguments::List(list), .. })
+                if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct)
+                    && list.args.iter().any(|argument| argument.to_string() == "*") =>
+            {
+                return ControlFlow::Break(Error::statement(
+                    "DISTINCT * cannot be aggregated\n  hint: count the rows of a SELECT DISTINCT * in a subquery",
+                ));
+            }
             Expr::TypedString(typed) => {
                 (typed.value.value.clone().into_string(), &mut typed.data_type)
             }
@@ -105,6 +112,7 @@ impl VisitorMut for Sugar {
             }
             _ => return ControlFlow::Continue(()),
         };
+        // A timestamp literal is in nanoseconds, which reach only from 1677 to 2262.
         let year = text.and_then(|text| text.trim_start().split_once('-')?.0.parse::<u32>().ok());
         if let (ast::DataType::Timestamp(precision @ None, _), Some(..=1677 | 2262..)) =
             (data_type, year)

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    AccessExpr, ExcludeSelectItem, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
     JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, OneOrManyWithParens, Query, Select,
-    SelectItem, Statement, TableAlias, TableFactor, TableWithJoins, VisitorMut,
+    SelectItem, Statement, TableAlias, TableFactor, TableWithJoins, Value, VisitorMut,
     WildcardAdditionalOptions,
 };
 use foldhash::HashSet;
@@ -16,7 +16,7 @@ use crate::schema::fold;
 
 /// Numbers the distinct `FROM` items that name a table, a location or a function.
 #[derive(Default)]
-pub(super) struct Relations {
+pub(super) struct FromItems {
     /// Without their aliases.
     pub items: Vec<TableFactor>,
     /// For each enclosing query, its `WITH` names, and how many of those are in reach.
@@ -28,7 +28,7 @@ fn normal(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
 }
 
-impl VisitorMut for Relations {
+impl VisitorMut for FromItems {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
@@ -73,6 +73,8 @@ pub(super) enum Mention<'a> {
     /// Perhaps after a table's name, and perhaps before those of struct fields.
     Reference(&'a mut [Ident]),
     Alias(&'a mut Ident),
+    /// A struct's field, after a subscript or a bracket.
+    Field(&'a mut Ident),
 }
 
 /// Hands every mention of a column to `found`.
@@ -218,6 +220,26 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Mentions<F> {
         match expr {
             Expr::Identifier(ident) => self.reference(ident),
             Expr::CompoundIdentifier(parts) => (self.found)(Mention::Reference(parts)),
+            // DataFusion takes only text for a field there.
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                let is_name =
+                    |step: &AccessExpr| matches!(step, AccessExpr::Dot(Expr::Identifier(_)));
+                let names = if matches!(**root, Expr::Identifier(_)) {
+                    access_chain.iter().take_while(|step| is_name(step)).count()
+                } else {
+                    0
+                };
+                for step in &mut access_chain[names..] {
+                    if let AccessExpr::Dot(Expr::Identifier(field)) = step {
+                        (self.found)(Mention::Field(field));
+                        if field.quote_style == Some('\'') {
+                            *step = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(
+                                field.value.clone(),
+                            )));
+                        }
+                    }
+                }
+            }
             Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => self.uses_all = true,
             Expr::Lambda(lambda) => {
                 let parameters = match &mut lambda.params {

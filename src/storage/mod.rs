@@ -17,8 +17,8 @@ pub(crate) use handle::Handle;
 pub(crate) use local::{LocalFile, Stamp};
 pub(crate) use object::Object;
 pub(crate) use remote::Remote;
-pub(crate) use runtime::{block_on, spawn};
-pub(crate) use stores::{Stores, redact};
+pub(crate) use runtime::{block_on, finish_in_background, spawn, wait_for_background};
+pub(crate) use stores::{Stores, redact, split_url};
 pub(crate) use wrapping::Wrapping;
 
 use crate::error::Error;

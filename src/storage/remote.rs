@@ -111,9 +111,21 @@ impl Remote {
             StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. }
         ) || says(&["403 Forbidden", "401 Unauthorized"])
         {
-            "access is denied\n  hint: check that the credentials may list and read it, or for public data use anonymous => true"
+            "access is denied\n  hint: check that the credentials or signed URL still allow it, or for a public bucket use anonymous => true"
         } else if matches!(error, StoreError::NotFound { .. }) || says(&["404 Not Found"]) {
             "it does not exist"
+        } else if says(&["Content-Length Header missing"]) {
+            "the server does not say how long the file is\n  hint: download it first"
+        } else if let Some((_, reply)) = detail.split_once("status code: ") {
+            // The reply's body may echo the request, so no more of it is shown than a one-word code.
+            let (status, body) = reply.split_once(": ").unwrap_or((reply, ""));
+            let code = Some(body.trim())
+                .filter(|code| code.len() < 50 && code.chars().all(|c| c.is_ascii_alphabetic()));
+            return Fault::Failed(
+                format!("the store answers {status} {}", code.unwrap_or_default())
+                    .trim_end()
+                    .to_owned(),
+            );
         } else {
             let cause = std::iter::successors(error.source(), |error| (*error).source()).last();
             let cause = cause

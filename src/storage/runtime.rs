@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::task::ArcWake;
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::Fault;
@@ -33,6 +34,32 @@ where
     async move {
         let failed = |error: &dyn std::error::Error| Fault::Failed(error.to_string());
         task.map_err(|error| failed(error))?.join_unwind().await.map_err(|error| failed(&error))?
+    }
+}
+
+/// Clean-ups that are still running.
+static BACKGROUND: Mutex<Vec<tokio::task::JoinHandle<()>>> = Mutex::new(Vec::new());
+
+/// Runs a clean-up that nobody awaits. One that fails leaves what the next writer removes.
+pub(crate) fn finish_in_background(work: impl Future<Output = Result<(), Fault>> + Send + 'static) {
+    let mut running = BACKGROUND.lock();
+    running.retain(|task| !task.is_finished());
+    running.extend(RUNTIME.as_ref().ok().map(|runtime| runtime.spawn(async { _ = work.await })));
+}
+
+/// Gives clean-ups a few seconds to finish.
+pub(crate) async fn wait_for_background() {
+    let running = std::mem::take(&mut *BACKGROUND.lock());
+    if !running.is_empty() {
+        let all = async {
+            Ok(tokio::time::timeout(
+                std::time::Duration::from_secs(10),
+                futures::future::join_all(running),
+            )
+            .await
+            .is_ok())
+        };
+        _ = spawn(all).await;
     }
 }
 

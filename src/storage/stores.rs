@@ -27,6 +27,28 @@ impl Stores {
         Some(Arc::new(Remote { store, throttle: Arc::default() }))
     }
 
+    /// The store of a bucket's URL, and the key in that URL as it is typed.
+    pub async fn bucket<'a>(
+        &self,
+        url: &'a str,
+        anonymous: bool,
+    ) -> Result<(Arc<Remote>, &'a str), Fault> {
+        let (origin, key) = split_url(url);
+        if origin.starts_with("http") {
+            return Err(Fault::Failed(
+                "a web server can only be read from, a file at a time".to_owned(),
+            ));
+        } else if redact(url) != url {
+            return Err(Fault::Failed(
+                "a bucket's URL may not hold credentials: set them in the environment".to_owned(),
+            ));
+        }
+        match self.registered(&origin) {
+            Some(remote) => Ok((remote, key)),
+            None => Ok((self.client(&origin, anonymous).await?, key)),
+        }
+    }
+
     /// Our own client for a bucket's URL, or for the whole URL of a file on the web.
     pub async fn client(&self, url: &str, anonymous: bool) -> Result<Arc<Remote>, Fault> {
         let mut clients = self.clients.lock().await;
@@ -37,6 +59,13 @@ impl Stores {
         let remote = Arc::new(connect(url, anonymous).await?);
         Ok(Arc::clone(clients.entry(key).or_insert(remote)))
     }
+}
+
+/// A URL's scheme and host, and what follows their slash.
+pub(crate) fn split_url(url: &str) -> (String, &str) {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+    (format!("{}://{host}", scheme.to_ascii_lowercase()), key)
 }
 
 #[cfg(feature = "cloud")]

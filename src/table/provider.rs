@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{ScanArgs, ScanResult, Session, TableProvider};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -119,21 +118,11 @@ impl TableProvider for MergedTable {
         &self,
         filters: &[&Expr],
     ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
-        let needs_more_than_the_row = |expr: &Expr| {
-            Ok(match expr {
-                Expr::ScalarFunction(call) => call.func.as_async().is_some(),
-                Expr::ScalarSubquery(_)
-                | Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::SetComparison(_) => true,
-                other => matches!(other, Expr::OuterReferenceColumn(..)),
-            })
+        let support = |filter: &&Expr| match scan::is_evaluable(filter) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
         };
-        let support = |filter: &&Expr| match filter.exists(needs_more_than_the_row)? {
-            true => Ok(TableProviderFilterPushDown::Unsupported),
-            false => Ok(TableProviderFilterPushDown::Exact),
-        };
-        filters.iter().map(support).collect()
+        Ok(filters.iter().map(support).collect())
     }
 
     async fn scan(

@@ -6,7 +6,8 @@ use crate::discover::{Environment, Inventory};
 use crate::error::{BadFile, Result};
 use crate::notice::Notice;
 use crate::options::Options;
-use crate::schema::{MergedColumn, Model, Partitions};
+use crate::schema::{Contract, MergedColumn, Model, Partitions};
+use crate::text::count;
 
 /// Everything needed to open a table.
 #[derive(Clone, Default)]
@@ -20,6 +21,25 @@ pub(crate) struct Snapshot {
     pub source: Source,
     pub inventory: Inventory,
     pub model: Model,
+}
+
+pub(crate) struct Totals {
+    files: usize,
+    pub rows: u64,
+    columns: usize,
+    schemas: usize,
+}
+
+impl std::fmt::Display for Totals {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (files, rows) = (count(self.files, "file"), count(self.rows, "row"));
+        write!(
+            f,
+            "{files}, {rows}, {}, {}",
+            count(self.columns, "column"),
+            count(self.schemas, "schema")
+        )
+    }
 }
 
 impl Source {
@@ -75,6 +95,25 @@ impl Snapshot {
             true => Err(self.bad_files(0..self.inventory.files.len() as u32)),
             false => Ok(()),
         }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let files = &self.inventory.files;
+        let rows = files
+            .iter()
+            .filter_map(|file| file.summary().ok())
+            .map(|summary| summary.total_rows())
+            .sum();
+        Totals {
+            files: files.len(),
+            rows,
+            columns: self.model.columns().len(),
+            schemas: self.model.schemas.len(),
+        }
+    }
+
+    pub fn contract(&self) -> Contract {
+        Contract::draft(&self.model, &self.merge(self.model.columns()))
     }
 
     pub fn notify(&self, notice: Notice) {

@@ -1,9 +1,7 @@
 //! Prints results as they arrive.
 
-mod cells;
 mod grid;
 mod table;
-mod text;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -12,22 +10,11 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
 
 use self::table::Table;
-use self::text::Text;
 use super::failure::Failure;
 use super::terminal;
+pub(super) use crate::print::Format;
+use crate::print::{Text, harmless};
 use crate::table::compact;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Format {
-    Table,
-    Line,
-    Csv,
-    Tsv,
-    Json,
-    Jsonl,
-    Markdown,
-    Arrow,
-}
 
 /// What the place that output goes to is like.
 #[derive(Debug, Clone, Copy)]
@@ -67,7 +54,8 @@ impl Look {
 /// Writes nothing until the first rows or the end, so that an early failure leaves no output.
 pub(super) enum Printer {
     Table(Table),
-    Text(Text),
+    /// With whether it goes to a terminal.
+    Text(Text, bool),
     Arrow(Box<StreamWriter<Vec<u8>>>),
 }
 
@@ -83,7 +71,7 @@ impl Printer {
             Format::Arrow => Self::Arrow(Box::new(
                 StreamWriter::try_new(Vec::new(), &schema).map_err(crate::Error::from)?,
             )),
-            _ => Self::Text(Text::new(format, &schema, look)),
+            _ => Self::Text(Text::new(format, &schema), look.is_terminal),
         })
     }
 
@@ -94,7 +82,9 @@ impl Printer {
                 table.add(batch);
                 Ok(())
             }
-            Self::Text(text) => Ok(out.write_all(text.rows(batch)?.as_bytes())?),
+            Self::Text(text, is_terminal) => {
+                Ok(out.write_all(&safe(text.rows(batch)?, *is_terminal))?)
+            }
             Self::Arrow(writer) => {
                 let columns = batch.columns().iter().cloned().map(compact).collect();
                 RecordBatch::try_new(batch.schema(), columns)
@@ -110,9 +100,13 @@ impl Printer {
     pub fn finish(self, out: &mut dyn Write) -> Result<(), Failure> {
         let bytes = match self {
             Self::Table(table) => table.render()?.into_bytes(),
-            Self::Text(text) => text.end().into_bytes(),
+            Self::Text(text, is_terminal) => safe(text.end(), is_terminal),
             Self::Arrow(writer) => writer.into_inner().map_err(crate::Error::from)?,
         };
         Ok(out.write_all(&bytes)?)
     }
+}
+
+fn safe(text: String, is_terminal: bool) -> Vec<u8> {
+    if is_terminal { harmless(&text, &['\n', '\t']).into_owned() } else { text }.into_bytes()
 }

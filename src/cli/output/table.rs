@@ -7,10 +7,10 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
 use super::Look;
-use super::cells::{Cells, Writer};
 use super::grid::{Cell, Column, Grid};
 use crate::cli::terminal::{BOLD, DIM, harmless};
 use crate::error::Result;
+use crate::print::{Cells, shown};
 use crate::schema::brief_type;
 use crate::text::{count, thousands};
 
@@ -25,19 +25,6 @@ pub(in crate::cli) struct Table {
     tail: VecDeque<RecordBatch>,
     tail_rows: usize,
     rows: usize,
-}
-
-/// A value for a person to read, of which about `most` characters are needed. `None` is NULL, and
-/// text that could be taken for NULL, or for nothing, is put in quotes.
-pub(super) fn shown(column: &Writer<'_>, row: usize, most: usize) -> Result<Option<String>> {
-    if column.is_null(row) {
-        return Ok(None);
-    }
-    let mut text = String::new();
-    column.text(row, &mut text)?;
-    text.truncate(text.floor_char_boundary(most.saturating_mul(4)));
-    let is_misleading = matches!(text.trim_matches('\''), "NULL" | "");
-    Ok(Some(if is_misleading { format!("'{text}'") } else { harmless(&text, &[]).into_owned() }))
 }
 
 impl Table {

@@ -9,6 +9,7 @@ use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_smithy_http_client::tls;
+use aws_types::service_config::ServiceConfigKey;
 use itertools::Itertools;
 use object_store::aws::{
     AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, resolve_bucket_region,
@@ -28,9 +29,15 @@ pub(super) async fn builder(bucket: &str, anonymous: bool) -> Result<AmazonS3Bui
     let anonymous = anonymous
         || builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip == "true");
 
-    if endpoint.is_none() || !(has_keys || anonymous) {
+    if endpoint.is_none() || region.is_none() || !(has_keys || anonymous) {
         let config = load_profile(region.clone()).await;
-        endpoint = endpoint.or(config.endpoint_url().map(str::to_owned));
+        let key = ServiceConfigKey::builder()
+            .service_id("S3")
+            .env("AWS_ENDPOINT_URL")
+            .profile("endpoint_url")
+            .build();
+        let for_s3 = key.ok().and_then(|key| config.service_config()?.load_config(key));
+        endpoint = endpoint.or(for_s3).or(config.endpoint_url().map(str::to_owned));
         region = config.region().map(Region::to_string);
         if let Some(chain) = config.credentials_provider().filter(|_| !has_keys && !anonymous) {
             let credentials = Credentials { chain, current: Mutex::default() };

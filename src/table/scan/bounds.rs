@@ -48,17 +48,16 @@ pub(super) fn bounds(plan: &Plan, slot: usize, zones: &[Zone<'_>]) -> Option<Bou
     }
     let to = &slot.data_type;
     let mut sources = vec![[new_null_array(to, 1), new_null_array(to, 1)]];
-    sources
-        .extend(slot.path.iter().map(|path| [Arc::clone(&path.values), Arc::clone(&path.values)]));
+    let constants = slot.path.as_ref().map(|path| &path.values).or(slot.fill.as_ref());
+    sources.extend(constants.map(|values| [Arc::clone(values), Arc::clone(values)]));
     let (mut picks, mut nulls) = (vec![UNKNOWN; zones.len()], vec![None; zones.len()]);
     let (mut may_hold_nan, mut exact) = (vec![false; zones.len()], !to.is_floating());
 
     for (at, zone) in zones.iter().enumerate().filter(|(_, zone)| zone.held.is_none()) {
-        let value =
-            slot.path.as_ref().map(|path| (path, path.of_file[zone.file as usize] as usize));
-        let value = value.filter(|(path, place)| path.values.is_valid(*place));
+        let place = slot.path.as_ref().map_or(0, |path| path.of_file[zone.file as usize] as usize);
+        let value = constants.filter(|values| values.is_valid(place));
         (picks[at], nulls[at]) =
-            value.map_or((UNKNOWN, Some(zone.rows)), |(_, place)| ((1, place), Some(0)));
+            value.map_or((UNKNOWN, Some(zone.rows)), |_| ((1, place), Some(0)));
     }
     let described =
         zones.iter().enumerate().filter_map(|(at, zone)| Some((zone.held?, (at, zone.extent?))));

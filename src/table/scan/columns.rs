@@ -23,8 +23,11 @@ use super::slots::{Slot, Wanted};
 use crate::error::{Error, Result};
 use crate::guard::guard;
 use crate::notice::Notice;
-use crate::schema::{Loss, Misfit};
+use crate::schema::{Loss, Misfit, null_under};
 use crate::storage::Blocks;
+
+/// Pieces, by their places in the run, that hold a slot in one form.
+type Part = Vec<(usize, Held)>;
 
 /// Reads some slots of a run. A run of several pieces is read in one batch, and has no selection.
 pub(super) struct Columns<'a> {
@@ -92,8 +95,7 @@ impl<'a> Columns<'a> {
 
     /// The next batch's arrays, which have `batch_rows` rows unless fewer are left.
     pub fn next(&mut self) -> Result<Vec<ArrayRef>> {
-        let rows = self.rows_left.min(self.batch_rows);
-        self.rows_left -= rows;
+        let rows = self.advance();
         let mut nulls: HashMap<&DataType, ArrayRef> = HashMap::default();
         let plan = self.plan;
         let arrays = self.slots.clone().map(|at| {
@@ -104,10 +106,11 @@ impl<'a> Columns<'a> {
             };
             Ok(match (stored, &slot.path) {
                 (Some(stored), Some(_)) if stored.null_count() > 0 => {
-                    zip(&is_null(&stored)?, &self.of_paths(slot, rows)?, &stored)?
+                    zip(&is_null(&stored)?, &self.stand_ins(slot, rows)?, &stored)?
                 }
                 (Some(stored), _) => stored,
-                (None, Some(_)) => self.of_paths(slot, rows)?,
+                (None, Some(_)) => self.stand_ins(slot, rows)?,
+                (None, None) if slot.fill.is_some() => self.stand_ins(slot, rows)?,
                 (None, None) if slot.wanted == Wanted::RowIndex => self.row_indexes(rows),
                 (None, None) => Arc::clone(
                     nulls
@@ -118,8 +121,30 @@ impl<'a> Columns<'a> {
         });
         let arrays = arrays.collect();
         // A file that changed explains any error, and spoils any success.
+        self.verify().and(arrays)
+    }
+
+    /// Starts the next batch, and gives its length.
+    pub fn advance(&mut self) -> usize {
+        let rows = self.rows_left.min(self.batch_rows);
+        self.rows_left -= rows;
+        rows
+    }
+
+    pub fn verify(&self) -> Result<()> {
         let unchanged = self.streamed.as_ref().map_or(Ok(()), |blocks| blocks.verify());
-        unchanged.map_err(|fault| self.pieces[0].failed(plan, fault)).and(arrays)
+        unchanged.map_err(|fault| self.pieces[0].failed(self.plan, fault))
+    }
+
+    /// A slot's values in the batch of `rows` that was just started, each with its row, and nothing
+    /// for the pieces that lack it.
+    pub fn stored_only(&mut self, slot: usize, rows: usize) -> Result<Vec<(Vec<u32>, ArrayRef)>> {
+        let (parts, arrays) =
+            self.parts(slot, rows).or_else(|error| self.verify().and(Err(error)))?;
+        let of_piece = |(piece, _): &(usize, Held)| {
+            self.starts[*piece] as u32..(self.starts[*piece] + self.rows_of(*piece, rows)) as u32
+        };
+        Ok(parts.iter().map(|part| part.iter().flat_map(of_piece).collect()).zip(arrays).collect())
     }
 
     /// How many of a batch's `rows` are from the piece at `at`.
@@ -127,8 +152,12 @@ impl<'a> Columns<'a> {
         if self.pieces.len() == 1 { rows } else { self.pieces[at].group.rows as usize }
     }
 
-    fn of_paths(&self, slot: &Slot, rows: usize) -> Result<ArrayRef> {
-        let Some(path) = &slot.path else { return Ok(new_null_array(&slot.data_type, rows)) };
+    /// What stands in for values that are not stored.
+    fn stand_ins(&self, slot: &Slot, rows: usize) -> Result<ArrayRef> {
+        let Some(path) = &slot.path else {
+            let fill = slot.fill.clone().unwrap_or_else(|| new_null_array(&slot.data_type, 1));
+            return Ok(take(&fill, &UInt32Array::from(vec![0; rows]), None)?);
+        };
         let mut places = Vec::with_capacity(rows);
         for (at, piece) in self.pieces.iter().enumerate() {
             places.resize(
@@ -166,8 +195,18 @@ impl<'a> Columns<'a> {
 
     /// A slot's stored values in the table's type, and NULL for the pieces that lack it.
     fn stored(&mut self, slot: usize, rows: usize) -> Result<ArrayRef> {
+        match self.parts(slot, rows)? {
+            (_, arrays) if arrays.len() == 1 && arrays[0].len() == rows => {
+                Ok(Arc::clone(&arrays[0]))
+            }
+            (parts, arrays) => self.interleave(&self.plan.slots[slot], &parts, arrays, rows),
+        }
+    }
+
+    /// Groups of the pieces that hold a slot, and the values of each group, end to end.
+    fn parts(&mut self, slot: usize, rows: usize) -> Result<(Vec<Part>, Vec<ArrayRef>)> {
         let holders = std::mem::take(&mut self.holders[slot - self.slots.start]);
-        let mut parts: Vec<Vec<(usize, Held)>> = Vec::new();
+        let mut parts: Vec<Part> = Vec::new();
         for holder in &holders {
             match parts.iter_mut().find(|part| part[0].1.form == holder.1.form) {
                 Some(part) => part.push(*holder),
@@ -200,19 +239,22 @@ impl<'a> Columns<'a> {
                 });
             }
         }
-        match &arrays[..] {
-            [only] if only.len() == rows => Ok(Arc::clone(only)),
-            _ => self.interleave(&parts, &arrays, rows),
-        }
+        Ok((parts, arrays))
     }
 
     /// Puts the pieces of each part, whose values are end to end in its array, back in their order.
     fn interleave(
         &self,
-        parts: &[Vec<(usize, Held)>],
-        arrays: &[ArrayRef],
+        slot: &Slot,
+        parts: &[Part],
+        mut arrays: Vec<ArrayRef>,
         rows: usize,
     ) -> Result<ArrayRef> {
+        arrays.extend(slot.fill.as_ref().map(|_| self.stand_ins(slot, rows)).transpose()?);
+        let pad_to = |whole: &mut MutableArrayData<'_>, end: usize| match slot.fill {
+            Some(_) => whole.try_extend(parts.len(), whole.len(), end),
+            None => whole.try_extend_nulls(end - whole.len()),
+        };
         let data = arrays.iter().map(|array| array.to_data()).collect_vec();
         let mut whole = MutableArrayData::new(data.iter().collect(), true, rows);
         let mut used = vec![0; parts.len()];
@@ -222,11 +264,11 @@ impl<'a> Columns<'a> {
             .flat_map(|(part, holders)| holders.iter().map(move |(piece, _)| (*piece, part)));
         for (piece, part) in in_order.sorted_unstable() {
             let (start, length) = (self.starts[piece], self.rows_of(piece, rows));
-            whole.try_extend_nulls(start - whole.len())?;
+            pad_to(&mut whole, start)?;
             whole.try_extend(part, used[part], used[part] + length)?;
             used[part] += length;
         }
-        whole.try_extend_nulls(rows - whole.len())?;
+        pad_to(&mut whole, rows)?;
         Ok(make_array(whole.freeze()))
     }
 
@@ -265,7 +307,7 @@ impl<'a> Columns<'a> {
             let mut array =
                 Arc::clone(batch.ok_or("it has fewer rows than its footer says")?.column(0));
             for _ in 0..read.depth {
-                array = Arc::clone(array.as_struct().column(0));
+                array = null_under(&array, array.as_struct().column(0)).map_err(plain)?;
             }
             if self.rows_left > 0 {
                 self.decoders.insert(held.slot, decoder);

@@ -30,6 +30,8 @@ pub(super) struct Filter {
     pub schema: SchemaRef,
     /// These hold for all of a file's rows or for none.
     pub by_path: Vec<PhysicalExprRef>,
+    /// Those on partition keys alone, where some files hold the key too.
+    pub by_shared_keys: Vec<PhysicalExprRef>,
     /// Every row must pass this.
     required: Option<PhysicalExprRef>,
     /// Dynamic filters, which only save work, each with whether it is known to come from a top-k.
@@ -63,12 +65,17 @@ impl Filter {
             !is_volatile(filter)
                 && collect_columns(filter).iter().all(|column| slots[column.index()].is_of_path())
         });
+        let is_on_keys = |filter: &&PhysicalExprRef| {
+            !is_volatile(filter)
+                && collect_columns(filter).iter().all(|column| slots[column.index()].path.is_some())
+        };
         let is_top_k = |filter: &PhysicalExprRef| {
             !sorted_by.is_empty() && filter.children().into_iter().eq(sorted_by)
         };
         Self {
             schema: slot_schema(slots, |_| true),
             by_path,
+            by_shared_keys: required.iter().filter(is_on_keys).cloned().collect(),
             required: conjunction_opt(required),
             optional: optional
                 .into_iter()

@@ -7,7 +7,9 @@ mod bloom;
 mod bounds;
 mod chain;
 mod columns;
+mod examine;
 mod filter;
+mod long;
 mod metrics;
 mod pages;
 mod piece;
@@ -24,18 +26,23 @@ mod units;
 use std::sync::Arc;
 
 use datafusion::catalog::{ScanArgs, Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Statistics};
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::ProjectionExec;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+pub(crate) use self::examine::{contradictions, files_with_nulls};
+pub(super) use self::long::Long;
 use self::plan::{Plan, Request};
 pub(crate) use self::run::compact;
 use self::source::ScanSource;
 pub(crate) use self::source::in_file_order;
-use super::MergedTable;
+use super::{LongTable, MergedTable};
 use crate::error::Result;
 use crate::notice::Notice;
 use crate::schema::Finding;
@@ -76,6 +83,7 @@ pub(super) async fn plan(
         schema,
         filters: physical.collect::<Result<_, _>>()?,
         order: Vec::new(),
+        long: None,
         batch_rows: state.config().batch_size(),
     };
     for finding in request.columns.iter().flat_map(|column| &column.findings) {
@@ -110,4 +118,57 @@ pub(super) async fn plan(
         }
     }
     Ok(ScanSource::new(request, work, threads).into_plan(statistics, args.limit()))
+}
+
+pub(super) fn plan_long(
+    table: &LongTable,
+    state: &dyn Session,
+    projection: Option<&Vec<usize>>,
+    filters: &[Expr],
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let fields: Vec<_> = table.columns.iter().map(|column| Arc::clone(&column.field)).collect();
+    let keys =
+        DFSchema::try_from(arrow::datatypes::Schema::new(fields[..table.long.keys].to_vec()))?;
+    let (schema, config) = (Arc::new(arrow::datatypes::Schema::new(fields)), state.config());
+    let mut request = Request::all(
+        Arc::clone(&table.snapshot),
+        Arc::clone(&table.columns),
+        schema,
+        config.batch_size(),
+    );
+    request.filters = filters
+        .iter()
+        .map(|filter| state.create_physical_expr(unnormalize_col(filter.clone()), &keys))
+        .collect::<Result<_, _>>()?;
+    let work = units::cut(
+        &table.snapshot,
+        &request.settle_path_filters()?,
+        config.target_partitions(),
+        None,
+    );
+    let request = Request { filters: Vec::new(), long: Some(table.long.clone()), ..request };
+    let cells = ScanSource::new(request, work, config.target_partitions())
+        .into_plan(Statistics::new_unknown(&table.long.schema), None);
+    Ok(match projection {
+        Some(columns) => Arc::new(ProjectionExec::try_new(
+            ProjectionExprs::from_indices(columns, &table.long.schema).iter().cloned(),
+            cells,
+        )?),
+        None => cells,
+    })
+}
+
+/// Whether a filter needs nothing but the row at hand.
+pub(super) fn is_evaluable(filter: &Expr) -> bool {
+    let needs_more = |expr: &Expr| {
+        Ok(match expr {
+            Expr::ScalarFunction(call) => call.func.as_async().is_some(),
+            Expr::ScalarSubquery(_)
+            | Expr::Exists(_)
+            | Expr::InSubquery(_)
+            | Expr::SetComparison(_) => true,
+            other => matches!(other, Expr::OuterReferenceColumn(..)),
+        })
+    };
+    !filter.exists(needs_more).unwrap_or(true)
 }

@@ -10,12 +10,14 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use foldhash::HashMap;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::filter::{Filter, passing};
+use super::long::Long;
 use super::metrics::Metrics;
 use super::slots::{Collector, Read, Slot, Wanted};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::footer::Leaf;
 use crate::schema::MergedColumn;
 use crate::table::Snapshot;
@@ -33,9 +35,30 @@ pub(super) struct Request {
     /// The sort that the rows go into, if any.
     pub order: Vec<PhysicalSortExpr>,
     pub batch_rows: usize,
+    /// Set to give the long form of the columns, with no filter and no projection.
+    pub long: Option<Long>,
 }
 
 impl Request {
+    /// Every row of `columns`.
+    pub fn all(
+        snapshot: Arc<Snapshot>,
+        columns: Arc<[Arc<MergedColumn>]>,
+        schema: SchemaRef,
+        batch_rows: usize,
+    ) -> Self {
+        Self {
+            snapshot,
+            columns,
+            schema,
+            projection: None,
+            filters: Vec::new(),
+            order: Vec::new(),
+            batch_rows,
+            long: None,
+        }
+    }
+
     /// Applies the filters that are on partition keys alone, and gives the files that pass them.
     pub fn settle_path_filters(&mut self) -> Result<Vec<u32>> {
         let is_key = |column: usize| {
@@ -72,6 +95,7 @@ pub(super) struct Plan {
     pub batch_rows: usize,
     /// What a row takes in memory, but for strings' bytes and lists' items.
     pub row_bytes: u64,
+    pub long: Option<Long>,
     pub metrics: Metrics,
 }
 
@@ -163,7 +187,13 @@ impl Plan {
             output_schema,
             passed_on,
             batch_rows: request.batch_rows,
-            row_bytes: slots.iter().map(|slot| width(&slot.data_type)).sum::<u64>().max(1),
+            long: request.long.clone(),
+            row_bytes: slots
+                .iter()
+                .take(request.long.as_ref().map_or(usize::MAX, |long| long.keys))
+                .map(|slot| width(&slot.data_type))
+                .sum::<u64>()
+                .max(1),
             slots,
             metrics,
         })
@@ -198,9 +228,35 @@ impl Plan {
         }
     }
 
+    /// Keeps the unreadable files that no filter on their paths rules out. A key that files may
+    /// hold too counts here, as there is nothing else to go by.
+    pub fn keep_needed(&self, files: &mut Vec<u32>) -> Result<()> {
+        let slots = &self.slots[..self.passed_on.len()];
+        let has_all_keys = |file: &u32| {
+            slots
+                .iter()
+                .filter_map(|slot| slot.path.as_ref())
+                .all(|path| path.values.is_valid(path.of_file[*file as usize] as usize))
+        };
+        let (mut keyed, others): (Vec<u32>, Vec<u32>) =
+            files.iter().copied().partition(has_all_keys);
+        self.keep_passing(&self.filter.by_shared_keys, &mut keyed, |file| *file)?;
+        *files = keyed.into_iter().merge(others).collect();
+        self.keep_by_path(files, |file| *file)
+    }
+
     /// Keeps the items whose files pass the filters that read nothing but paths.
     pub fn keep_by_path<T>(&self, items: &mut Vec<T>, file_of: impl Fn(&T) -> u32) -> Result<()> {
-        for filter in &self.filter.by_path {
+        self.keep_passing(&self.filter.by_path, items, file_of)
+    }
+
+    fn keep_passing<T>(
+        &self,
+        filters: &[PhysicalExprRef],
+        items: &mut Vec<T>,
+        file_of: impl Fn(&T) -> u32,
+    ) -> Result<()> {
+        for filter in filters.iter().filter(|_| !items.is_empty()).collect_vec() {
             let column = |slot: &Slot| match &slot.path {
                 Some(path) => {
                     let places = items.iter().map(|item| path.of_file[file_of(item) as usize]);
@@ -210,7 +266,10 @@ impl Plan {
             };
             let columns =
                 self.slots[..self.passed_on.len()].iter().map(column).collect::<Result<_, _>>()?;
-            let passes = passing(filter, &batch(&self.filter.schema, columns, items.len())?)?;
+            let passes = passing(filter, &batch(&self.filter.schema, columns, items.len())?).map_err(|error| {
+                let keys = collect_columns(filter).into_iter().map(|key| format!("\"{}\"", self.slots[key.index()].name)).sorted().join(", ");
+                Error::statement(format!("the filter on {keys} fails on some folder's value: {error}\n  hint: compare with text in quotes, or use TRY_CAST"))
+            })?;
             let mut passes = passes.iter();
             items.retain(|_| passes.next() == Some(true));
         }
@@ -245,6 +304,7 @@ pub(super) fn slot_schema(slots: &[Slot], kept: impl Fn(usize) -> bool) -> Schem
             if kept(at) { slot.data_type.clone() } else { DataType::Null },
             true,
         )
+        .with_metadata(slot.metadata.clone())
     };
     Arc::new(Schema::new(slots.iter().enumerate().map(field).collect::<Vec<_>>()))
 }

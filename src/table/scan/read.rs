@@ -7,7 +7,7 @@ use super::plan::Plan;
 use super::prune::Pruner;
 use super::schedule::Outlet;
 use super::units::Unit;
-use super::{bloom, pages, run};
+use super::{bloom, long, pages, run};
 use crate::error::Result;
 
 /// About the most memory that a batch takes, unless one row takes more.
@@ -52,8 +52,11 @@ pub(super) async fn unit(plan: &Plan, unit: &Unit, outlet: &Outlet) -> Result<()
         }
         plan.metrics.count_read(run.iter().map(|piece| piece.group));
         let fitting = u128::from(rows) * u128::from(BATCH_BYTES) / u128::from(bytes.max(1));
-        run::read(plan, run.into(), fitting.clamp(1, plan.batch_rows as u128) as usize, outlet)
-            .await?;
+        let batch_rows = fitting.clamp(1, plan.batch_rows as u128) as usize;
+        match &plan.long {
+            Some(shape) => long::read(plan, shape, run.into(), batch_rows, outlet).await?,
+            None => run::read(plan, run.into(), batch_rows, outlet).await?,
+        }
     }
     plan.snapshot.source.environment.progress.rows_done.fetch_add(unit.rows, Relaxed);
     Ok(())

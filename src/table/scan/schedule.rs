@@ -84,26 +84,28 @@ impl Schedule {
         own
     }
 
-    fn start(&self, turn: usize, in_task: bool) -> Batches {
+    fn start(&self, turn: usize, is_ahead: bool) -> Batches {
         let (plan, units, unit) =
             (Arc::clone(&self.plan), Arc::clone(&self.units), self.order[turn]);
         let (sender, receiver) = unbounded();
-        let capacity = if in_task { WAITING_KILOBYTES } else { 1 };
+        let capacity = if is_ahead { WAITING_KILOBYTES } else { 1 };
         let outlet = Outlet { sender, room: Arc::new(Semaphore::new(capacity as usize)), capacity };
         let work = async move { read::unit(&plan, &units[unit], &outlet).await };
-        let work = match in_task {
-            true => SpawnedTask::spawn(work)
-                .join_unwind()
-                .map(|done| {
-                    done.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
-                })
-                .boxed(),
-            false => work.boxed(),
-        };
+        let work = if is_ahead { in_task(work) } else { work.boxed() };
         let failure =
             work.into_stream().filter_map(|outcome| std::future::ready(outcome.err().map(Err)));
         let batches = receiver.map(|(batch, _room)| Ok(batch));
         // Batches come first, so that the rows before a failure are the same in every run.
         stream::select_with_strategy(batches, failure, |(): &mut ()| stream::PollNext::Left).boxed()
     }
+}
+
+/// Starts `work` on any thread. Dropping the result stops it.
+pub(super) fn in_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> futures::future::BoxFuture<'static, Result<T>> {
+    SpawnedTask::spawn(work)
+        .join_unwind()
+        .map(|done| done.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?)
+        .boxed()
 }

@@ -33,6 +33,9 @@ pub(super) struct Slot {
     /// For messages.
     pub name: String,
     pub data_type: DataType,
+    pub metadata: std::collections::HashMap<String, String>,
+    /// One value, for the files that lack it.
+    pub fill: Option<arrow::array::ArrayRef>,
     /// How to read it from each of its column's forms, where that form has it.
     pub reads: Vec<Option<Result<Read, String>>>,
     /// What a file's path says. It stands in where the file holds nothing, or NULL.
@@ -41,7 +44,7 @@ pub(super) struct Slot {
 
 #[derive(Debug)]
 pub(super) struct Read {
-    pub decoding: Decoding,
+    pub decoding: Arc<Decoding>,
     /// How many structs the decoder wraps the value in.
     pub depth: usize,
     pub fit: Fit,
@@ -55,6 +58,8 @@ impl Slot {
             data_type,
             reads: Vec::new(),
             path: None,
+            fill: None,
+            metadata: Default::default(),
         };
         let (column, steps) = match &wanted {
             Wanted::Column(column, steps) => (&request.columns[*column], steps),
@@ -79,13 +84,25 @@ impl Slot {
             }
         }
         let reads = column.forms.iter().map(|form| match &form.typed {
-            Ok((stored, fit)) => fit.descend(steps).map(|(path, fit)| {
-                Ok(Read { decoding: stored.decoding(&path)?, depth: path.len(), fit: fit.clone() })
-            }),
+            Ok((stored, fit)) =>
+            // A column of the null type need not be read, unless it must be told from an absent one.
+            {
+                fit.descend(steps)
+                    .filter(|(_, fit)| column.fill.is_some() || !matches!(fit, Fit::Nulls))
+                    .map(|(path, fit)| {
+                        Ok(Read {
+                            decoding: stored.decoding(&path)?,
+                            depth: path.len(),
+                            fit: fit.clone(),
+                        })
+                    })
+            }
             Err(problem) => Some(Err(problem.clone())),
         });
         Ok(Self {
             reads: reads.collect(),
+            fill: column.fill.clone(),
+            metadata: field.metadata().clone(),
             path: column.path.clone().transpose()?,
             ..bare(&name, field.data_type().clone())
         })

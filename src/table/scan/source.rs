@@ -69,7 +69,10 @@ struct Turn(usize);
 impl ScanSource {
     pub fn new(request: Request, work: Work, threads: usize) -> Self {
         Self {
-            table_schema: TableSchema::builder(Arc::clone(&request.schema)).build(),
+            table_schema: TableSchema::builder(Arc::clone(
+                request.long.as_ref().map_or(&request.schema, |long| &long.schema),
+            ))
+            .build(),
             request,
             work: Arc::new(work),
             threads,
@@ -91,7 +94,7 @@ impl ScanSource {
         statistics.total_byte_size =
             Precision::Inexact(self.work.rows.saturating_mul(row_bytes).min(1 << 56) as usize);
         // An answer from statistics would pass over bad files in silence.
-        if !self.work.bad_files.is_empty() {
+        if !self.work.bad_files.is_empty() || self.request.long.is_some() {
             statistics = statistics.to_inexact();
         }
         let groups = self.turns(self.threads);
@@ -124,7 +127,7 @@ impl ScanSource {
         let plan =
             Arc::new(Plan::new(&self.request, Metrics::new(&self.metrics, snapshot, &self.work))?);
         let mut bad = self.work.bad_files.clone();
-        plan.keep_by_path(&mut bad, |file| *file)?;
+        plan.keep_needed(&mut bad)?;
         match (bad.is_empty(), snapshot.source.options.on_bad_file) {
             (true, _) => {}
             (false, OnBadFile::Error) => return Err(snapshot.bad_files(bad)),
@@ -282,6 +285,12 @@ impl FileSource for ScanSource {
         filters: Vec<PhysicalExprRef>,
         _: &ConfigOptions,
     ) -> DataFusionResult<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        if self.request.long.is_some() {
+            return Ok(FilterPushdownPropagation::with_parent_pushdown_result(vec![
+                PushedDown::No;
+                filters.len()
+            ]));
+        }
         let verdicts = filters
             .iter()
             .map(|filter| if is_dynamic(filter) { PushedDown::No } else { PushedDown::Yes });
@@ -300,7 +309,11 @@ impl FileSource for ScanSource {
         let merged = self
             .projection()
             .map_or_else(|| Ok(projection.clone()), |own| own.try_merge(projection))?;
-        Ok(Some(self.with(|source| source.request.projection = Some(merged))))
+        Ok(self
+            .request
+            .long
+            .is_none()
+            .then(|| self.with(|source| source.request.projection = Some(merged))))
     }
 
     fn try_pushdown_sort(
@@ -308,6 +321,9 @@ impl FileSource for ScanSource {
         order: &[PhysicalSortExpr],
         _: &EquivalenceProperties,
     ) -> DataFusionResult<SortOrderPushdownResult<Arc<dyn FileSource>>> {
+        if self.request.long.is_some() {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        }
         let unproject = |sort: &PhysicalSortExpr| match self.projection() {
             Some(projection) => projection
                 .unproject_expr(&sort.expr)

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::SortOptions;
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, DataFusionError, ScalarValue};
+use datafusion::common::{ColumnStatistics, ScalarValue};
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -16,6 +15,7 @@ use itertools::Itertools;
 use super::bounds::Bounds;
 use super::piece::{Piece, bounds_in, for_each_file, narrow};
 use super::plan::Plan;
+use super::schedule::in_task;
 use super::units::Unit;
 use crate::error::Result;
 
@@ -48,15 +48,7 @@ async fn survey(
                 .map(|slot| condense(&bounds_in(&plan, &pieces, slot)?, &pieces))
                 .collect())
         };
-        match in_tasks {
-            true => SpawnedTask::spawn(work)
-                .join_unwind()
-                .map(|done| {
-                    done.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
-                })
-                .boxed(),
-            false => work.boxed(),
-        }
+        if in_tasks { in_task(work) } else { work.boxed() }
     };
     stream::iter(0..units.len())
         .map(one)

@@ -7,22 +7,19 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use super::cells::{Cells, Writer, object};
-use super::table::shown;
-use super::{Format, Look};
-use crate::cli::terminal::harmless;
+use super::{Format, harmless, shown};
 use crate::error::Result;
 
-pub(in crate::cli) struct Text {
+pub(crate) struct Text {
     format: Format,
     names: Vec<String>,
     /// What comes before the first row.
     head: String,
     has_rows: bool,
-    is_terminal: bool,
 }
 
 impl Text {
-    pub fn new(format: Format, schema: &Schema, look: Look) -> Self {
+    pub fn new(format: Format, schema: &Schema) -> Self {
         let mut names = schema.fields().iter().map(|field| field.name().clone()).collect_vec();
         let mut head = String::new();
         match format {
@@ -65,7 +62,7 @@ impl Text {
                 head.extend((format == Format::Json).then_some('['));
             }
         }
-        Self { format, names, head, has_rows: false, is_terminal: look.is_terminal }
+        Self { format, names, head, has_rows: false }
     }
 
     pub fn rows(&mut self, batch: &RecordBatch) -> Result<String> {
@@ -76,16 +73,12 @@ impl Text {
             self.row(&columns, row, &mut out)?;
             self.has_rows = true;
         }
-        Ok(self.for_terminal(out))
+        Ok(out)
     }
 
     pub fn end(self) -> String {
         let tail = if self.format == Format::Json { "]\n" } else { "" };
-        self.for_terminal([&self.head, tail].concat())
-    }
-
-    fn for_terminal(&self, text: String) -> String {
-        if self.is_terminal { harmless(&text, &['\n', '\t']).into_owned() } else { text }
+        self.head + tail
     }
 
     fn row(&self, columns: &[Writer<'_>], row: usize, out: &mut String) -> Result<()> {

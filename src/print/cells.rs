@@ -11,7 +11,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use crate::error::Result;
 
 /// The values of one array.
-pub(super) struct Cells {
+pub(crate) struct Cells {
     nulls: Option<NullBuffer>,
     shape: Shape,
 }
@@ -24,7 +24,7 @@ enum Shape {
 }
 
 /// [`Cells`], ready to write.
-pub(super) struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     nulls: Option<&'a NullBuffer>,
     form: Form<'a>,
 }

@@ -1,0 +1,190 @@
+//! Finds the changes in one column, and those of whole files.
+
+use std::hash::Hash;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::history::{History, without};
+use super::renames::Found;
+use super::{Change, ChangeKind};
+use crate::schema::{Fit, MergedColumn, Node, brief_type, fold};
+use crate::text::{option, option_name};
+
+/// A field as one form has it, its name there, and the places of that form's files.
+type Sighting<'a> = (Node<'a>, &'a str, &'a [u32]);
+
+pub(super) fn in_column(
+    history: &History,
+    column: &MergedColumn,
+    holders: Vec<Vec<u32>>,
+) -> Vec<Found> {
+    let mut fields: IndexMap<String, Vec<Sighting<'_>>> = IndexMap::new();
+    let mut found = Vec::new();
+    let model = &history.snapshot.model;
+    for (at, (form, places)) in column
+        .forms
+        .iter()
+        .zip(&holders)
+        .enumerate()
+        .sorted_by_key(|(_, (_, places))| places.first())
+    {
+        if let Err(problem) = &form.typed {
+            let detail = format!("its type cannot be read: {problem}");
+            found.push(
+                Change::new(
+                    ChangeKind::Conflict,
+                    Some(column.field.name()),
+                    detail,
+                    places.clone(),
+                )
+                .into(),
+            );
+        }
+        for node in column.nodes(at) {
+            let name =
+                if node.parent.is_none() { model.set.name(form.def) } else { node.stored.name() };
+            fields.entry(node.path.clone()).or_default().push((node, name, places));
+        }
+    }
+    for (path, sightings) in &fields {
+        let first = &sightings[0].0;
+        if first.is_named && column.path.is_none() {
+            let parents = first.parent.as_ref().map(|parent| {
+                joined(
+                    fields[parent].iter().filter(|(node, ..)| matches!(node.fit, Fit::Struct(_))),
+                )
+            });
+            found.extend(presence(
+                first,
+                joined(sightings.iter()),
+                parents.as_deref().unwrap_or(&history.sound),
+            ));
+        }
+        if sightings.len() > 1 {
+            let is_set = model.rules.forced(path, first.parent.is_none()).is_some();
+            found.extend(differences(sightings, is_set).into_iter().map(Found::from));
+        }
+    }
+    found
+}
+
+fn joined<'a>(sightings: impl Iterator<Item = &'a Sighting<'a>>) -> Vec<u32> {
+    let mut places = sightings.map(|(.., places)| *places).collect_vec().concat();
+    places.sort();
+    places
+}
+
+/// How a field comes and goes among the files at `eligible`, which could have it.
+fn presence(node: &Node<'_>, held: Vec<u32>, eligible: &[u32]) -> Option<Found> {
+    let rank = |place: &u32| eligible.partition_point(|other| other < place);
+    let (start, end) = (rank(held.first()?), rank(held.last()?) + 1);
+    let is_unbroken = end - start == held.len();
+    let (kind, places) = match (is_unbroken, start) {
+        _ if held.len() == eligible.len() => return None,
+        (true, 0) => (ChangeKind::Removed, without(eligible, &held)),
+        (true, _) => (ChangeKind::Added, held),
+        (false, _) => (ChangeKind::Intermittent, held),
+    };
+    let change = Change::new(kind, Some(&node.path), brief_type(node.table.data_type()), places);
+    let run =
+        is_unbroken.then(|| (node.parent.clone(), start..end, node.table.data_type().clone()));
+    Some(Found { change, run })
+}
+
+/// The other values of `aspect` than the first sighting's, each with a sighting and all its files.
+fn departures<'a, T: Hash + Eq>(
+    sightings: &'a [Sighting<'a>],
+    aspect: impl Fn(&'a Sighting<'a>) -> Option<T>,
+) -> Vec<(&'a Sighting<'a>, &'a Sighting<'a>, Vec<u32>)> {
+    let mut groups: IndexMap<T, Vec<&Sighting<'_>>> = IndexMap::new();
+    for (sighting, value) in
+        sightings.iter().filter_map(|sighting| Some((sighting, aspect(sighting)?)))
+    {
+        groups.entry(value).or_default().push(sighting);
+    }
+    groups
+        .values()
+        .skip(1)
+        .map(|group| (groups[0][0], group[0], joined(group.iter().copied())))
+        .collect()
+}
+
+/// `is_set` says that the user chose the type, which mends all but conflicts.
+fn differences(sightings: &[Sighting<'_>], is_set: bool) -> Vec<Change> {
+    let change =
+        |kind, node: &Node<'_>, detail, places| Change::new(kind, Some(&node.path), detail, places);
+    let mut changes = Vec::new();
+    // A column of nothing but NULLs has no type to differ from, unless all the others agree.
+    let has_one_type = sightings
+        .iter()
+        .filter(|(node, ..)| !matches!(node.fit, Fit::Nulls))
+        .map(|(node, ..)| node.shape())
+        .all_equal();
+    let shape = |(node, ..): &Sighting<'_>| {
+        (has_one_type || !matches!(node.fit, Fit::Nulls)).then(|| node.shape())
+    };
+    for ((before, ..), (after, ..), places) in departures(sightings, shape) {
+        let detail = format!("{} -> {}", before.shape(), after.shape());
+        let conflict = [after, before].into_iter().find_map(|node| {
+            if let Fit::Conflict(conflict) = node.fit { Some(conflict) } else { None }
+        });
+        let other =
+            [before, after].into_iter().filter(|node| node.turns_to_text()).exactly_one().ok();
+        changes.extend(match (conflict, other) {
+            (Some(conflict), _) => Some(Change {
+                fix: Some(conflict.fix.clone()),
+                ..change(ChangeKind::Conflict, after, detail, places)
+            }),
+            _ if is_set => None,
+            (_, Some(other)) => {
+                let fix = Some(option(
+                    "types",
+                    &format!("{} {}", option_name(&after.path), other.shape()),
+                ));
+                Some(Change { fix, ..change(ChangeKind::TurnedToText, after, detail, places) })
+            }
+            (None, None) => Some(change(ChangeKind::Widened, after, detail, places)),
+        });
+    }
+    let spelling = |&(ref node, name, _): &'_ Sighting<'_>| {
+        (node.is_named && fold(name) == fold(node.table.name())).then(|| name.to_owned())
+    };
+    for ((_, before, _), (node, after, _), places) in departures(sightings, spelling) {
+        changes.push(change(ChangeKind::LetterCase, node, format!("{before} -> {after}"), places));
+    }
+    let nullable = |(node, ..): &Sighting<'_>| {
+        (!matches!(node.fit, Fit::Nulls)).then(|| node.stored.is_nullable())
+    };
+    for (_, (node, ..), places) in departures(sightings, nullable) {
+        let detail =
+            if node.stored.is_nullable() { "required -> nullable" } else { "nullable -> required" };
+        changes.push(change(ChangeKind::Nullability, node, detail.to_owned(), places));
+    }
+    changes
+}
+
+/// Bad files, and changes of partition layout.
+pub(super) fn in_files(history: &History) -> Vec<Change> {
+    let bad = history.bad_files().into_iter().map(|(problem, places)| Change {
+        fix: Some(option("on_bad_file", "skip")),
+        ..Change::new(ChangeKind::BadFile, None, problem.to_owned(), places)
+    });
+    let model = &history.snapshot.model;
+    let names = model
+        .layout_keys()
+        .map(|keys| if keys.is_empty() { "no keys".to_owned() } else { keys.join("/") })
+        .collect_vec();
+    let mut layouts: IndexMap<&str, Vec<u32>> = IndexMap::new();
+    for (place, layout) in (0..)
+        .zip(&history.files)
+        .filter_map(|(place, file)| Some((place, model.partitions.layout_of(*file as usize)?)))
+    {
+        layouts.entry(&names[layout]).or_default().push(place);
+    }
+    let first = layouts.keys().next().copied().unwrap_or_default();
+    let moved = layouts.into_iter().skip(1).map(|(keys, places)| {
+        Change::new(ChangeKind::PartitionLayout, None, format!("{first} -> {keys}"), places)
+    });
+    bad.chain(moved).collect()
+}

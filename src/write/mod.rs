@@ -1,0 +1,232 @@
+//! The one writer behind `COPY ... TO` and `compact`. It stages, checks row counts, then publishes.
+
+mod buffer;
+mod dataset;
+mod encode;
+mod file;
+mod layout;
+mod lease;
+mod local;
+mod options;
+mod partitions;
+mod remote;
+mod text;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::catalog::TableProvider;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+
+pub(crate) use self::local::set_aside;
+pub(crate) use self::options::FileKind;
+pub use self::options::WriteOptions;
+use crate::discover::is_remote;
+use crate::error::{Error, Result};
+use crate::storage::redact;
+use crate::table::{Snapshot, Source};
+use crate::text::{count, size};
+
+/// The folder that a destination holds while it is half published.
+pub(crate) const PUBLISHING: &str = "_marquetry_publishing";
+
+/// What a write published.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Written {
+    /// The rows in all its files.
+    pub rows: u64,
+    /// Its data files.
+    pub files: usize,
+    /// Their size.
+    pub bytes: u64,
+}
+
+impl std::fmt::Display for Written {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} in {}, {}",
+            count(self.rows, "row"),
+            count(self.files, "file"),
+            size(self.bytes)
+        )
+    }
+}
+
+/// Files that are complete, in a local folder.
+#[derive(Debug, Default)]
+struct Staged {
+    /// Their paths below that folder, which are those that they will have below the destination.
+    paths: Vec<String>,
+    written: Written,
+}
+
+/// Why a write failed, which the caller turns into an error that names the destination.
+type Problem = String;
+
+fn problem(error: impl std::fmt::Display) -> Problem {
+    error.to_string()
+}
+
+enum Destination {
+    Local(local::Claim),
+    Remote(remote::Claim),
+}
+
+pub(crate) struct Job<'a> {
+    pub destination: &'a str,
+    pub options: WriteOptions,
+    /// The tables that the rows come from, which the write must not touch.
+    pub sources: Vec<Arc<Snapshot>>,
+    /// How many rows there must be, if that is known from elsewhere.
+    pub expected_rows: Option<u64>,
+    /// For its stores.
+    pub template: &'a Source,
+}
+
+impl Job<'_> {
+    /// Writes all of `rows`, or leaves the destination as it was. Dropping the future does the same.
+    pub async fn run(self, rows: SendableRecordBatchStream) -> Result<Written> {
+        let outcome = self.stage_and_publish(rows).await;
+        crate::storage::wait_for_background().await;
+        outcome
+    }
+
+    async fn stage_and_publish(mut self, mut rows: SendableRecordBatchStream) -> Result<Written> {
+        let name = redact(self.destination);
+        let failed = |problem: Problem| Error::Write { destination: name.clone(), problem };
+        let kind = FileKind::of(self.destination, &self.options).map_err(failed)?;
+        let keys = partitions::Keys::find(&rows.schema(), &self.options.partition_by)?;
+        let address = layout::address(self.destination).map_err(failed)?;
+        if let Some(source) = self.sources.iter().find(|source| source.inventory.overlaps(&address))
+        {
+            return Err(failed(format!(
+                "it overlaps the source, {}\n  hint: write to another place",
+                source.inventory.root.name
+            )));
+        }
+        let destination = match is_remote(&address) {
+            true => Destination::Remote(
+                remote::Claim::take(&address, kind.is_some(), &self.options, self.template)
+                    .await
+                    .map_err(failed)?,
+            ),
+            false => Destination::Local(
+                local::Claim::take(address.into(), kind.is_some(), self.options.overwrite)
+                    .map_err(failed)?,
+            ),
+        };
+
+        // The writer's thread owns the claim, so that staging is cleared only once it has stopped.
+        let (sender, mut batches) = mpsc::channel::<Option<RecordBatch>>(4);
+        let (schema, options) = (rows.schema(), std::mem::take(&mut self.options));
+        let writer = SpawnedTask::spawn_blocking(move || {
+            let folder: PathBuf = match &destination {
+                Destination::Local(claim) => claim.staging(),
+                Destination::Remote(claim) => claim.staging(),
+            };
+            // `None` says that the rows are complete. A closed channel says that they never will be.
+            let mut batches = std::iter::from_fn(|| {
+                batches.blocking_recv().ok_or("it was stopped".to_owned()).transpose()
+            });
+            let staged = match kind {
+                Some(FileKind::Parquet) | None => {
+                    dataset::write(&folder, kind.is_some(), &schema, keys, &options, &mut batches)
+                }
+                Some(kind) => text::write(&folder, kind, &schema, &mut batches),
+            };
+            staged.map(|staged| (staged, destination))
+        });
+        let mut sent = 0;
+        let feed = async {
+            while let Some(batch) = rows.try_next().await? {
+                sent += batch.num_rows() as u64;
+                if sender.send(Some(batch)).await.is_err() {
+                    break;
+                }
+            }
+            _ = sender.send(None).await;
+            Ok::<_, Error>(())
+        };
+        let fed = feed.await;
+        drop(sender);
+        let outcome = writer.join_unwind().await.map_err(problem).flatten();
+        let (staged, destination) = match (fed, outcome) {
+            (Ok(()), Ok(done)) => done,
+            (Err(error), _) => return Err(error),
+            (_, Err(problem)) => return Err(failed(problem)),
+        };
+        if let Some(wanted) = [Some(sent), self.expected_rows]
+            .into_iter()
+            .flatten()
+            .find(|wanted| *wanted != staged.written.rows)
+        {
+            return Err(failed(format!(
+                "the files hold {}, and not {wanted}",
+                count(staged.written.rows, "row")
+            )));
+        }
+        match destination {
+            Destination::Local(claim) => claim.publish(&staged),
+            Destination::Remote(claim) => claim.publish(&staged).await,
+        }
+        .map_err(failed)?;
+        Ok(staged.written)
+    }
+}
+
+impl crate::MergedTable {
+    /// Writes a copy of the table with one schema, all or nothing. Unless `options` name other keys,
+    /// it keeps the table's partitions.
+    ///
+    /// ```
+    /// use marquetry::{MergedTable, WriteOptions};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let folder = tempfile::tempdir()?;
+    /// # let destination = folder.path().join("clean").display().to_string();
+    /// let events = MergedTable::builder("sample/events").build().await?;
+    /// let written = events.compact(&destination, WriteOptions::default()).await?;
+    /// assert_eq!((written.rows, written.files), (600, 6));
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn compact(&self, destination: &str, options: WriteOptions) -> Result<Written> {
+        self.compact_in(
+            &datafusion::prelude::SessionContext::new_with_config(crate::Session::config()).state(),
+            destination,
+            options,
+        )
+        .await
+    }
+
+    pub(crate) async fn compact_in(
+        &self,
+        state: &datafusion::execution::SessionState,
+        destination: &str,
+        mut options: WriteOptions,
+    ) -> Result<Written> {
+        let (snapshot, model) = (&self.snapshot, &self.snapshot.model);
+        if options.partition_by.is_none() && !crate::discover::is_data_name(destination) {
+            options.partition_by = Some(
+                model
+                    .partition_columns()
+                    .into_iter()
+                    .map(|column| model.name(column).to_owned())
+                    .collect(),
+            );
+        }
+        let plan = options.sorted(self.scan(state, None, &[], None).await?)?;
+        let rows = datafusion::physical_plan::execute_stream(plan, state.task_ctx())?;
+        let (sources, expected_rows) = (vec![Arc::clone(snapshot)], Some(snapshot.totals().rows));
+        Job { destination, options, sources, expected_rows, template: &snapshot.source }
+            .run(rows)
+            .await
+    }
+}
