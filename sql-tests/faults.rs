@@ -187,15 +187,13 @@ async fn a_signed_url_stays_out_of_results_messages_and_the_cache() {
 }
 
 #[tokio::test]
-async fn urls_that_differ_only_in_their_query_never_lose_rows() {
+async fn urls_that_differ_only_in_their_query_are_refused() {
     let (server, session) = (Server::start(), Session::new().unwrap());
     server.put("get?file=1", ids(1..2).await);
     server.put("get?file=2", ids(2..3).await);
     session.add_table("t", [server.url("get?file=1"), server.url("get?file=2")]).unwrap();
-    match run(&session, "SELECT sum(id) FROM t").await {
-        Ok(rows) => assert_eq!(cells(&rows), [["3"]]),
-        Err(error) => assert!(error.to_string().contains("query"), "{error}"),
-    }
+    let error = run(&session, "SELECT sum(id) FROM t").await.unwrap_err().to_string();
+    assert!(error.contains("differ only in their queries"), "{error}");
 }
 
 #[tokio::test]

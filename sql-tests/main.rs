@@ -2,7 +2,11 @@
 
 mod cache;
 mod cases;
+mod command_line;
+mod contracts;
 mod faults;
 mod properties;
+mod shell;
 mod stores;
 mod support;
+mod writer;

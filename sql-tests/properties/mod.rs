@@ -2,10 +2,12 @@
 
 mod batches;
 mod damage;
+mod drift;
 mod narrowing;
 mod order;
 mod pruning;
 mod random;
+mod shortcut;
 
 use std::sync::Arc;
 

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use object_store::ObjectStoreExt;
+use futures::StreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
 use tempfile::TempDir;
 
 pub const BUCKET: &str = "marquetry-tests";
@@ -62,6 +63,12 @@ impl Place {
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// The keys below a prefix of the bucket.
+    pub async fn keys(&self, name: &str) -> Vec<String> {
+        let objects = self.bucket.as_ref().unwrap().list(Some(&self.key(name)));
+        objects.map(|object| object.unwrap().location.to_string()).collect().await
     }
 
     pub async fn remove(&self, name: &str) {

@@ -11,7 +11,7 @@ use super::history::{History, without};
 use super::{Check, Violation, ViolationKind as Kind};
 use crate::error::{Error, Result};
 use crate::options::{OnBadFile, OnBadValue};
-use crate::schema::{Contract, Fit, MergedColumn, Terms, brief_type, declares};
+use crate::schema::{Contract, Fit, MergedColumn, Terms, brief_type, declares, fold};
 use crate::table::{Source, files_with_nulls};
 use crate::text::count;
 
@@ -66,7 +66,7 @@ impl Check {
         let each = columns
             .par_iter()
             .zip(&holders)
-            .flat_map_iter(|(column, holders)| of_column(&history, column, holders));
+            .flat_map_iter(|(column, holders)| of_column(&history, &contract, column, holders));
         let mut violations: Vec<_> = each.collect();
         violations.extend(nulls(&history, &columns, &holders).await?);
         violations.extend(of_partitions(&history, &contract));
@@ -109,7 +109,12 @@ fn by_path(history: &History, column: &MergedColumn) -> Vec<u32> {
     .unwrap_or_default()
 }
 
-fn of_column(history: &History, column: &MergedColumn, holders: &[Vec<u32>]) -> Vec<Violation> {
+fn of_column(
+    history: &History,
+    contract: &Contract,
+    column: &MergedColumn,
+    holders: &[Vec<u32>],
+) -> Vec<Violation> {
     let (name, rules) = (column.field.name().as_str(), &history.snapshot.model.rules);
     let mut found: IndexMap<(Kind, String, String), Vec<u32>> = IndexMap::new();
     let mut add = |kind, path: &str, detail: String, places: &[u32]| {
@@ -117,7 +122,10 @@ fn of_column(history: &History, column: &MergedColumn, holders: &[Vec<u32>]) -> 
     };
     let held = || sorted(holders.concat());
     let terms = rules.terms(name);
+    let keys = contract.partition_keys.iter().flatten();
+    let is_listed_key = keys.map(|key| fold(key)).contains(&fold(name));
     match terms {
+        None if is_listed_key => {}
         None => add(
             Kind::NewColumn,
             name,

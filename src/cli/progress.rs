@@ -43,13 +43,13 @@ impl Bar {
         let ((done, all), noun) =
             if rows.1 > 0 && files.0 >= files.1 { (rows, "rows") } else { (files, "files") };
         let bar = self.shown.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template(
-                "{spinner} {elapsed} {bar:24} {human_pos} of {human_len} {msg}",
-            );
-            let bar = ProgressBar::new(all)
-                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-            bar.with_elapsed(elapsed).with_finish(ProgressFinish::AndClear)
+            ProgressBar::new(all).with_elapsed(elapsed).with_finish(ProgressFinish::AndClear)
         });
+        let template = match all {
+            0 => "{spinner} {elapsed}",
+            _ => "{spinner} {elapsed} {bar:24} {human_pos} of {human_len} {msg}",
+        };
+        ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
         bar.update(|state| {
             state.set_len(all);
             state.set_pos(done.min(all));

@@ -1,113 +1,141 @@
-//! `SELECT *` from a wide table, without the planner, whose time grows with the square of the width.
+//! Plain queries of many columns, without the planner, whose time grows with the square of the width.
 
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
+use arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{Expr as LogicalExpr, FetchType, LogicalPlan, SkipType};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::limit::GlobalLimitExec;
-use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{
-    self, Expr, Query, SelectItem, SetExpr, Value, WildcardAdditionalOptions,
+use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, TableScan};
+use datafusion::physical_expr::expressions::{self, lit};
+use datafusion::physical_expr::{
+    LexOrdering, PhysicalExprRef, PhysicalSortExpr, ScalarFunctionExpr,
 };
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Query};
+use itertools::Itertools;
 
-use super::functions::Relation;
-use super::planner::tag_of;
+use super::plain::{Output, Plain};
 use super::prepare::Opened;
+use super::vector::ColumnVector;
 use crate::error::Result;
-use crate::table::{MergedTable, Snapshot, in_file_order};
+use crate::table::{MergedTable, in_file_order};
 
-/// Below this the planner is quick enough.
-const WIDE: usize = 100;
-
-/// The table that `query` takes all columns of, and the query with a constant in their place.
-pub(super) fn star<'a>(
-    opened: &'a Opened<'_>,
-    query: &Query,
-) -> Option<(&'a Arc<Snapshot>, Query)> {
-    let mut constant = query.clone();
-    let SetExpr::Select(select) = &mut *constant.body else { return None };
-    let ([SelectItem::Wildcard(options)], [from]) = (&select.projection[..], &select.from[..])
-    else {
-        return None;
-    };
-    let is_plain = *options == WildcardAdditionalOptions::default()
-        && matches!(&from.relation, ast::TableFactor::Table { alias, .. } if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()))
-        && matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if keys.is_empty())
-        && (from.joins.is_empty()
-            && select.distinct.is_none()
-            && query.order_by.is_none()
-            && query.pipe_operators.is_empty());
-    let (_, Relation::Merged(snapshot)) =
-        opened.relations.get(tag_of(&from.relation)?)?.as_ref()?
-    else {
-        return None;
-    };
-    select.projection = vec![SelectItem::UnnamedExpr(Expr::value(Value::Boolean(true)))];
-    is_plain.then_some((snapshot, constant))
-}
-
-/// A plan for `query`, if it is `SELECT *` from one wide table, with no more than a filter and a limit.
+/// A plan for `query`, if it is [`Plain`].
 pub(super) async fn plan(
     opened: &Opened<'_>,
     query: &Query,
 ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-    let Some((snapshot, constant)) =
-        star(opened, query).filter(|(snapshot, _)| snapshot.model.columns().len() >= WIDE)
-    else {
+    let Some(Plain { snapshot, outputs, order, rest }) = Plain::of(opened, query) else {
         return Ok(None);
     };
-    let narrow = opened
-        .plan_instead(Statement::Statement(Box::new(ast::Statement::Query(Box::new(constant)))))
-        .await?;
-    let (optimised, mut limit) = (opened.state.optimize(&narrow)?, None);
-    let mut node = &optimised;
-    let scan = loop {
-        node = match node {
-            LogicalPlan::Projection(projection) => &projection.input,
-            LogicalPlan::SubqueryAlias(alias) => &alias.input,
-            LogicalPlan::Limit(bounds) if limit.is_none() => {
-                match (bounds.get_skip_type()?, bounds.get_fetch_type()?) {
-                    (SkipType::Literal(skip), FetchType::Literal(fetch)) => {
-                        limit = Some((skip, fetch));
-                        &bounds.input
-                    }
-                    _ => return Ok(None),
+    let rest = Statement::Statement(Box::new(ast::Statement::Query(Box::new(rest))));
+    let narrow = opened.state.optimize(&opened.plan_instead(rest).await?)?;
+    let Some(Selection { scan, skip, fetch }) = Selection::of(&narrow)? else { return Ok(None) };
+    let (filters, filtered) = scan.map(own_filters).transpose()?.unwrap_or_default();
+
+    let columns = match &outputs {
+        None => snapshot.model.columns().to_vec(),
+        Some(outputs) => {
+            let shown = outputs.iter().flat_map(|output| &output.columns);
+            let sorted_by = order.iter().map(|(column, _)| column);
+            shown.chain(sorted_by).chain(&filtered).copied().unique().collect()
+        }
+    };
+    let view = MergedTable::view(Arc::clone(snapshot), &columns, |_| None)?;
+    let (schema, places): (_, foldhash::HashMap<u32, usize>) =
+        (view.schema(), columns.into_iter().zip(0..).collect());
+    let column = |id: &u32| -> PhysicalExprRef {
+        Arc::new(expressions::Column::new(schema.field(places[id]).name(), places[id]))
+    };
+
+    let mut rows: Arc<dyn ExecutionPlan> = match scan {
+        None => Arc::new(EmptyExec::new(Arc::clone(&schema))),
+        Some(scan) => {
+            let limit = scan.fetch.filter(|_| order.is_empty());
+            let rows = view.scan(opened.state, None, &filters, limit).await?;
+            in_file_order(&rows).unwrap_or(rows)
+        }
+    };
+    let key = |(id, options): &(u32, SortOptions)| PhysicalSortExpr::new(column(id), *options);
+    if let Some(order) = LexOrdering::new(order.iter().map(key)) {
+        let needed = fetch.map(|fetch| fetch.saturating_add(skip).max(1));
+        rows = Arc::new(SortExec::new(order, rows).with_fetch(needed));
+    }
+    rows = Arc::new(GlobalLimitExec::new(rows, skip, fetch));
+    let Some(outputs) = outputs else { return Ok(Some(rows)) };
+    let computed = outputs.into_iter().map(|output| {
+        let columns = output.columns.iter().map(column).collect();
+        compute(opened, output, columns, &schema)
+    });
+    Ok(Some(Arc::new(ProjectionExec::try_new(computed.collect::<Result<Vec<_>>>()?, rows)?)))
+}
+
+fn compute(
+    opened: &Opened<'_>,
+    output: Output,
+    mut columns: Vec<PhysicalExprRef>,
+    schema: &Schema,
+) -> Result<(PhysicalExprRef, String)> {
+    let Some(names) = output.vector else { return Ok((columns.swap_remove(0), output.name)) };
+    columns.insert(0, lit(names));
+    let (function, config) = (ColumnVector::new().into(), opened.state.config_options());
+    let call =
+        ScalarFunctionExpr::try_new(Arc::new(function), columns, schema, Arc::clone(config))?;
+    Ok((Arc::new(call), output.name))
+}
+
+/// The rows that a plan of no more than a scan and a limit takes.
+struct Selection<'a> {
+    /// `None` if no row can pass its filter.
+    scan: Option<&'a TableScan>,
+    skip: usize,
+    fetch: Option<usize>,
+}
+
+impl<'a> Selection<'a> {
+    fn of(plan: &'a LogicalPlan) -> Result<Option<Self>> {
+        let all = |scan| Some(Self { scan, skip: 0, fetch: None });
+        Ok(match plan {
+            LogicalPlan::Projection(projection) => Self::of(&projection.input)?,
+            LogicalPlan::SubqueryAlias(alias) => Self::of(&alias.input)?,
+            LogicalPlan::Limit(limit) => {
+                match (Self::of(&limit.input)?, limit.get_skip_type()?, limit.get_fetch_type()?) {
+                    (
+                        Some(Self { scan, skip: 0, fetch: None }),
+                        SkipType::Literal(skip),
+                        FetchType::Literal(fetch),
+                    ) => Some(Self { scan, skip, fetch }),
+                    _ => None,
                 }
             }
-            LogicalPlan::TableScan(scan) => break Some(scan),
-            LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row => break None,
-            _ => return Ok(None),
-        };
-    };
-    let whole = MergedTable::whole(Arc::clone(snapshot))?;
-    let Some(scan) = scan else {
-        return Ok(Some(Arc::new(datafusion::physical_plan::empty::EmptyExec::new(
-            whole.schema(),
-        ))));
-    };
-    // The narrow view may spell a name otherwise.
-    let view = source_as_provider(&scan.source)?;
-    let own_name = |column: &Column| {
+            LogicalPlan::TableScan(scan) => all(Some(scan)),
+            LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row => all(None),
+            _ => None,
+        })
+    }
+}
+
+/// A scan's filters in the table's own spelling, which its view may not have, and their columns.
+fn own_filters(scan: &TableScan) -> Result<(Vec<Expr>, Vec<u32>)> {
+    let (view, mut columns) = (source_as_provider(&scan.source)?, Vec::new());
+    let mut own_name = |column: &Column| {
         let at = view.schema().index_of(&column.name).ok()?;
-        Some(view.downcast_ref::<MergedTable>()?.columns[at].field.name().clone())
+        let own = &view.downcast_ref::<MergedTable>()?.columns[at];
+        columns.push(own.id);
+        Some(own.field.name().clone())
     };
-    let respell = |expr: LogicalExpr| match expr.try_as_col().and_then(own_name) {
-        Some(name) => Ok(Transformed::yes(LogicalExpr::Column(Column::new_unqualified(name)))),
+    let mut respell = |expr: Expr| match expr.try_as_col().and_then(&mut own_name) {
+        Some(name) => Ok(Transformed::yes(Expr::Column(Column::new_unqualified(name)))),
         None => Ok(Transformed::no(expr)),
     };
-    let filters = scan
-        .filters
-        .iter()
-        .map(|filter| filter.clone().transform(respell).data())
-        .collect::<Result<Vec<_>, _>>()?;
-    let rows = whole.scan(opened.state, None, &filters, scan.fetch).await?;
-    let rows = in_file_order(&rows).unwrap_or(rows);
-    Ok(Some(match limit {
-        Some((skip, fetch)) => Arc::new(GlobalLimitExec::new(rows, skip, fetch)),
-        None => rows,
-    }))
+    let filters = scan.filters.iter().map(|filter| filter.clone().transform(&mut respell).data());
+    Ok((filters.collect::<Result<_, _>>()?, columns))
 }

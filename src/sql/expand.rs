@@ -273,7 +273,7 @@ impl Expander<'_> {
                 [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation))
             })
             .collect_vec();
-        let mut visible = Vec::new();
+        let mut visible: Vec<Visible> = Vec::new();
         for factor in &factors {
             let (names, own_name, alias) = match factor {
                 TableFactor::Derived { subquery, alias, .. } => {
@@ -322,6 +322,18 @@ impl Expander<'_> {
                     .map(|name| Visible { table: table.clone(), name }),
             );
         }
+        // A column that a join is made on by its name counts once, and belongs to neither side.
+        let joins = select.from.iter().flat_map(|from| &from.joins);
+        for key in joins
+            .flat_map(|join| using(&join.join_operator))
+            .filter_map(|key| key.0.last()?.as_ident())
+        {
+            let is_key = |column: &Visible| column.name.eq_ignore_ascii_case(&key.value);
+            let Some(first) = visible.iter().position(is_key) else { continue };
+            let name = visible[first].name.clone();
+            visible.retain(|column| !is_key(column));
+            visible.insert(first, Visible { table: None, name });
+        }
         Ok(visible)
     }
 
@@ -350,6 +362,19 @@ impl Expander<'_> {
             _ => Err(unknown_columns()),
         };
         select.projection.iter().map(names).flatten_ok().collect()
+    }
+}
+
+/// The columns in a join's `USING`.
+fn using(join: &ast::JoinOperator) -> &[ast::ObjectName] {
+    use ast::JoinOperator::*;
+    match join {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+        | FullOuter(on) => match on {
+            ast::JoinConstraint::Using(keys) => keys,
+            _ => &[],
+        },
+        _ => &[],
     }
 }
 

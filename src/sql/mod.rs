@@ -10,6 +10,7 @@ mod expand;
 mod external;
 mod functions;
 mod parse;
+mod plain;
 mod planner;
 mod prepare;
 mod register;

@@ -93,6 +93,11 @@ impl<'a> Opener<'a> {
             let (None, [only]) = (args, &name.0[..]) else { return Ok(None) };
             let name =
                 only.as_ident().map_or_else(|| only.to_string(), |ident| ident.value.clone());
+            if ["summarize", "describe"].contains(&&*name.to_lowercase()) {
+                return Err(Error::statement(format!(
+                    "{name} cannot be part of another statement\n  hint: parquet_columns(...) can"
+                )));
+            }
             let nearest = nearest(&name, table_names(self.state).iter().map(String::as_str));
             return Err(Error::UnknownTable { name, nearest });
         };

@@ -14,6 +14,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Query};
 
 use super::describe::describe;
+use super::plain::Plain;
 use super::prepare::{Opened, Opener};
 use super::register::{Settings, install};
 use super::vector::ColumnVector;
@@ -118,8 +119,11 @@ impl Session {
         if let Some(query) = described(&statement)? {
             let opened = opener.open(as_statement(query), sql).await?;
             let schema =
-                match query_of(&opened.statement).and_then(|query| direct::star(&opened, query)) {
-                    Some((snapshot, _)) => MergedTable::whole(Arc::clone(snapshot))?.schema(),
+                match query_of(&opened.statement).and_then(|query| Plain::of(&opened, query)) {
+                    Some(Plain { snapshot, outputs: None, .. }) => {
+                        MergedTable::whole(Arc::clone(snapshot))?.schema()
+                    }
+                    Some(_) => self.physical_plan(&opened, sql).await?.schema(),
                     None => Arc::clone(opened.plan().await?.schema().inner()),
                 };
             return Ok(once(describe(&schema)?));

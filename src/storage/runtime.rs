@@ -66,6 +66,8 @@ pub(crate) async fn wait_for_background() {
 /// Waits on this thread for work that runs on others. Unlike the runtimes' own functions of this
 /// name, it may be called from inside any of them.
 pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    // Tasks that `work` starts must not go to the caller's runtime, whose only thread this may be.
+    let _inside = RUNTIME.as_ref().ok().map(Runtime::enter);
     let thread = std::thread::current();
     let waker = futures::task::waker(Arc::new(Unpark(thread)));
     // A task that has used up its share of a tokio thread would otherwise never see the result.

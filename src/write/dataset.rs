@@ -28,6 +28,8 @@ const GROUP_BYTES: usize = 32 << 20;
 const GROUP_BYTES_PER_COLUMN: usize = 4 << 10;
 /// How many row groups' worth all partitions together may hold back.
 const GROUPS_IN_MEMORY: usize = 3;
+/// Unfinished files keep metadata for each of their column chunks, at about this many bytes each.
+const CHUNK_METADATA_BYTES: usize = 1500;
 /// The format counts row groups in 16 bits.
 const MOST_GROUPS: usize = 32_000;
 
@@ -35,6 +37,8 @@ const MOST_GROUPS: usize = 32_000;
 struct Partition {
     buffer: Buffer,
     file: Option<OpenFile>,
+    /// The number of the last batch that had rows for it.
+    last_batch: usize,
 }
 
 struct Dataset<'a> {
@@ -45,6 +49,7 @@ struct Dataset<'a> {
     partitions: IndexMap<String, Partition>,
     group_bytes: usize,
     memory: usize,
+    batches: usize,
     /// The bytes that went into row groups, and those that came out.
     compression: (u64, u64),
     id: String,
@@ -76,6 +81,7 @@ pub(super) fn write(
         group_bytes: (keys.stored.len() * GROUP_BYTES_PER_COLUMN)
             .clamp(GROUP_BYTES, 8 * GROUP_BYTES),
         memory: 0,
+        batches: 0,
         compression: (1, 1),
         id: unique_id(),
         files_begun: 0,
@@ -86,6 +92,11 @@ pub(super) fn write(
         for (folder, rows) in keys.split(&batch?)? {
             crate::guard::guard(|| dataset.add(folder, rows).map_err(plain))?;
         }
+        dataset.batches += 1;
+    }
+    // With no rows there are no folders to hold the keys, so the one file does.
+    if dataset.partitions.is_empty() {
+        dataset.encoder = Encoder::new(Arc::new(schema.clone()), options).map_err(plain)?;
     }
     crate::guard::guard(|| dataset.finish().map_err(plain))
 }
@@ -94,7 +105,7 @@ impl Dataset<'_> {
     fn add(&mut self, folder: String, mut rows: RecordBatch) -> Result<()> {
         let entry = self.partitions.entry(folder);
         let at = entry.index();
-        entry.or_default();
+        entry.or_default().last_batch = self.batches;
         let row_bytes = (rows.columns().iter().map(|column| value_bytes(column)).sum::<usize>()
             / rows.num_rows().max(1))
         .max(1);
@@ -120,6 +131,7 @@ impl Dataset<'_> {
             rows = rows.slice(fitting, rows.num_rows() - fitting);
         }
         if self.memory > GROUPS_IN_MEMORY * self.group_bytes {
+            self.finish_idle()?;
             let mut largest_last: Vec<usize> = (0..self.partitions.len()).collect();
             largest_last.sort_by_key(|at| self.partitions[*at].buffer.memory);
             while let Some(largest) =
@@ -127,6 +139,34 @@ impl Dataset<'_> {
             {
                 self.flush(largest)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Finishes the partitions that have waited longest for rows, while their files would keep too
+    /// much metadata. Where rows come a partition at a time, those never get any more.
+    fn finish_idle(&mut self) -> Result<()> {
+        let group_metadata = self.encoder.parquet.num_columns() * CHUNK_METADATA_BYTES;
+        let metadata = |partition: &Partition| {
+            group_metadata * (1 + partition.file.as_ref().map_or(0, OpenFile::row_groups))
+        };
+        self.partitions.sort_by(|_, a, _, b| b.last_batch.cmp(&a.last_batch));
+        let mut kept = 0;
+        let is_kept = |partition: &&Partition| {
+            kept += metadata(partition);
+            kept <= GROUPS_IN_MEMORY * self.group_bytes / 2
+        };
+        let keep = self.partitions.values().take_while(is_kept).count().max(1);
+        (keep..self.partitions.len()).rev().try_for_each(|at| self.finish_partition(at))?;
+        self.partitions.truncate(keep);
+        Ok(())
+    }
+
+    fn finish_partition(&mut self, at: usize) -> Result<()> {
+        self.flush(at)?;
+        if self.partitions[at].file.is_some() || self.files_begun == 0 {
+            let file = self.open(at)?;
+            self.close(file)?;
         }
         Ok(())
     }
@@ -219,13 +259,7 @@ impl Dataset<'_> {
         if self.partitions.is_empty() {
             self.partitions.insert(String::new(), Partition::default());
         }
-        for at in 0..self.partitions.len() {
-            self.flush(at)?;
-            if self.partitions[at].file.is_some() || self.files_begun == 0 {
-                let file = self.open(at)?;
-                self.close(file)?;
-            }
-        }
+        (0..self.partitions.len()).try_for_each(|at| self.finish_partition(at))?;
         let groups = std::mem::take(&mut self.row_groups);
         for (name, groups) in [("_common_metadata", Vec::new()), ("_metadata", groups)]
             .into_iter()

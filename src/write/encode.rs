@@ -3,6 +3,7 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
@@ -14,7 +15,7 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use rayon::prelude::*;
 
 use super::WriteOptions;
-use super::buffer::{Buffer, Column};
+use super::buffer::{Buffer, Column, value_bytes};
 
 /// Beyond this many columns, page indexes would outweigh the data.
 const WIDE: usize = 1000;
@@ -22,6 +23,9 @@ const WIDE: usize = 1000;
 const WIDEST_HINT: usize = 200_000;
 /// Columns encoded between two appends to the file.
 const COLUMNS_AT_ONCE: usize = 1024;
+const SMALL_GROUP: usize = 256 << 10;
+/// Where a dictionary saved nothing, this many of the column's next row groups go without one.
+const DICTIONARY_REST: u8 = 7;
 
 pub(super) struct Encoder {
     schema: SchemaRef,
@@ -29,6 +33,9 @@ pub(super) struct Encoder {
     fields: Vec<FieldRef>,
     pub parquet: Arc<SchemaDescriptor>,
     pub properties: Arc<WriterProperties>,
+    without_dictionary: Arc<WriterProperties>,
+    /// For each column, the row groups left until it tries a dictionary again.
+    dictionary_rests: Vec<AtomicU8>,
 }
 
 /// Parquet has no times in whole seconds, and would store them as bare integers.
@@ -84,7 +91,15 @@ impl Encoder {
                 &mut properties,
             );
         }
-        Ok(Self { schema, fields, parquet: Arc::new(parquet), properties: Arc::new(properties) })
+        let without_dictionary = properties.clone().into_builder().set_dictionary_enabled(false);
+        Ok(Self {
+            schema,
+            dictionary_rests: fields.iter().map(|_| AtomicU8::new(0)).collect(),
+            fields,
+            parquet: Arc::new(parquet),
+            properties: Arc::new(properties),
+            without_dictionary: Arc::new(without_dictionary.build()),
+        })
     }
 
     pub fn append<W: Write + Send>(
@@ -96,8 +111,11 @@ impl Encoder {
             (file.next_row_group()?, buffer.columns.into_iter().enumerate().peekable());
         while columns.peek().is_some() {
             let some: Vec<_> = columns.by_ref().take(COLUMNS_AT_ONCE).collect();
+            // Waking other threads costs more than a small row group does.
+            let share = if buffer.bytes < SMALL_GROUP && some.len() < WIDE { WIDE } else { 1 };
             let encoded: Vec<_> = some
                 .into_par_iter()
+                .with_min_len(share)
                 .map(|(at, column)| self.encode(at, column, buffer.rows))
                 .collect::<Result<_>>()?;
             encoded
@@ -113,14 +131,18 @@ impl Encoder {
         let root = Type::group_type_builder("")
             .with_fields(vec![Arc::clone(&self.parquet.root_schema().get_fields()[at])])
             .build()?;
+        let rest = &self.dictionary_rests[at];
+        let is_resting = rest.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+        let properties = if is_resting { &self.without_dictionary } else { &self.properties };
         // Column writers come only from a file's writer, so this one stands in for a file of one column.
-        let alone =
-            SerializedFileWriter::new(io::sink(), Arc::new(root), Arc::clone(&self.properties))?;
+        let alone = SerializedFileWriter::new(io::sink(), Arc::new(root), Arc::clone(properties))?;
         let mut writers =
             ArrowRowGroupWriterFactory::new(&alone, Arc::new(Schema::new([Arc::clone(field)])))
                 .create_column_writers(0)?;
         let exact = arrow::compute::CastOptions { safe: false, ..Default::default() };
+        let mut plain_size = 0;
         for array in column.into_arrays(self.schema.field(at).data_type(), rows)? {
+            plain_size += value_bytes(&array) as i64;
             let array = if array.data_type() == field.data_type() {
                 array
             } else {
@@ -131,6 +153,12 @@ impl Encoder {
                 .zip(compute_leaves(field, &array)?)
                 .try_for_each(|(writer, leaf)| writer.write(&leaf))?;
         }
-        writers.into_iter().map(|writer| writer.close()).collect()
+        let chunks =
+            writers.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>>>()?;
+        let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.uncompressed_size()).sum();
+        if !is_resting && plain_size > 0 && size >= plain_size {
+            rest.store(DICTIONARY_REST, Relaxed);
+        }
+        Ok(chunks)
     }
 }

@@ -340,6 +340,9 @@ fn lay_out(request: &Request, slots: &[Slot], filter_slots: usize) -> Vec<Layout
         std::iter::repeat_with(Layout::default).take(model.set.schema_count()).collect();
     for (used, holders) in model.schemas.iter().zip(model.holders(&ids)) {
         let Layout { leaves, held } = &mut layouts[used.id as usize];
+        // Where every file has its own schema, these are most of a scan's memory.
+        leaves.reserve_exact(holders.len());
+        held.reserve_exact(holders.len());
         for holder in holders {
             let (column, readers) = &readers[holder.wanted];
             let Some(form) = column.forms.iter().position(|form| form.def == holder.def) else {
