@@ -160,6 +160,9 @@ fn may_be_from_aggregate(filter: &PhysicalExprRef) -> bool {
 
 /// The rows for which `filter` is true.
 pub(super) fn passing(filter: &PhysicalExprRef, batch: &RecordBatch) -> Result<BooleanBuffer> {
+    if let Some(passed) = super::substring::passing(filter, batch) {
+        return Ok(passed);
+    }
     let verdicts = match filter.evaluate(batch)? {
         ColumnarValue::Array(verdicts) if verdicts.data_type().is_null() => {
             return Ok(BooleanBuffer::new_unset(batch.num_rows()));

@@ -20,6 +20,7 @@ mod run;
 mod schedule;
 mod slots;
 mod source;
+mod substring;
 mod survey;
 mod units;
 
