@@ -1,25 +1,24 @@
-//! Spells out `COLUMNS('regex')`, `column_vector('regex')` and `* ILIKE 'pattern'`.
+//! Spells out `COLUMNS('regex')`, `column_vector('regex')` and `* ILIKE 'pattern'`, and `ORDER BY ALL`.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor, Value,
-    VisitMut, VisitorMut, WildcardAdditionalOptions, visit_expressions_mut,
+    Ident, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, Value, VisitMut,
+    VisitorMut, WildcardAdditionalOptions, visit_expressions_mut,
 };
 use itertools::Itertools;
 use regex::{Regex, RegexBuilder};
 
-use super::functions::Relation;
-use super::planner::tag_of;
 use super::prepare::Relations;
+use super::visible::Visible;
 use crate::error::{Error, Result};
 use crate::text::{nearest, suggestion};
 
 /// Whether a statement's text may hold any of these, which saves a pass over most statements.
 pub(super) fn may_apply(sql: &str) -> bool {
     let sql = sql.to_ascii_lowercase();
-    ["columns", "column_vector", "ilike"].iter().any(|word| sql.contains(word))
+    ["columns", "column_vector", "ilike", "all"].iter().any(|word| sql.contains(word))
 }
 
 /// Inner queries are expanded first, so that their columns are known by name to the outer ones.
@@ -27,21 +26,6 @@ pub(super) struct Expander<'a> {
     pub relations: &'a Relations,
     /// For each enclosing query, its `WITH` clauses, and how many of those are expanded.
     pub scopes: Vec<(Vec<ast::Cte>, usize)>,
-}
-
-/// A column that a query can see.
-struct Visible {
-    table: Option<Ident>,
-    name: String,
-}
-
-impl Visible {
-    fn expr(&self) -> Expr {
-        let name = Ident::with_quote('"', &self.name);
-        self.table.clone().map_or(Expr::Identifier(name.clone()), |table| {
-            Expr::CompoundIdentifier(vec![table, name])
-        })
-    }
 }
 
 impl VisitorMut for Expander<'_> {
@@ -73,6 +57,20 @@ impl VisitorMut for Expander<'_> {
                 .flatten_ok()
                 .collect::<Result<_>>()
                 .map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+        }
+        if let Some(OrderByKind::Expressions(keys)) =
+            query.order_by.as_mut().map(|order| &mut order.kind)
+            && let [all @ OrderByExpr { expr: Expr::Identifier(word), .. }] = &keys[..]
+            && word.quote_style.is_none()
+            && word.value.eq_ignore_ascii_case("all")
+        {
+            let width =
+                self.width(&query.body).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+            let key = |place: usize| OrderByExpr {
+                expr: Expr::value(Value::Number(place.to_string(), false)),
+                ..all.clone()
+            };
+            *keys = (1..=width).map(key).collect();
         }
         self.scopes.pop();
         if let Some((tables, expanded)) = self.scopes.last_mut() {
@@ -264,132 +262,6 @@ impl Expander<'_> {
         }
         Ok((regex, matching))
     }
-
-    fn visible(&self, select: &Select) -> Result<Vec<Visible>> {
-        let factors = select
-            .from
-            .iter()
-            .flat_map(|from| {
-                [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation))
-            })
-            .collect_vec();
-        let mut visible: Vec<Visible> = Vec::new();
-        for factor in &factors {
-            let (names, own_name, alias) = match factor {
-                TableFactor::Derived { subquery, alias, .. } => {
-                    (self.output(&subquery.body)?, None, alias)
-                }
-                TableFactor::Table { name, alias, .. } => match tag_of(factor)
-                    .and_then(|number| self.relations[number].as_ref())
-                {
-                    Some((name, Relation::Merged(snapshot))) => (
-                        snapshot.model.names().map(str::to_owned).collect(),
-                        Some(name.table().to_owned()),
-                        alias,
-                    ),
-                    Some((name, Relation::Other(table))) => (
-                        table.schema().fields().iter().map(|field| field.name().clone()).collect(),
-                        Some(name.table().to_owned()),
-                        alias,
-                    ),
-                    None => {
-                        let name = name.to_string().to_lowercase();
-                        let mut tables = self
-                            .scopes
-                            .iter()
-                            .rev()
-                            .flat_map(|(tables, expanded)| tables.iter().take(*expanded));
-                        let table = tables
-                            .find(|table| table.alias.name.to_string().eq_ignore_ascii_case(&name))
-                            .ok_or_else(unknown_columns)?;
-                        (
-                            renamed(self.output(&table.query.body)?, Some(&table.alias)),
-                            Some(name),
-                            alias,
-                        )
-                    }
-                },
-                _ => return Err(unknown_columns()),
-            };
-            let table = alias
-                .as_ref()
-                .map(|alias| alias.name.clone())
-                .or(own_name.map(|name| Ident::with_quote('"', name)))
-                .filter(|_| factors.len() > 1);
-            visible.extend(
-                renamed(names, alias.as_ref())
-                    .into_iter()
-                    .map(|name| Visible { table: table.clone(), name }),
-            );
-        }
-        // A column that a join is made on by its name counts once, and belongs to neither side.
-        let joins = select.from.iter().flat_map(|from| &from.joins);
-        for key in joins
-            .flat_map(|join| using(&join.join_operator))
-            .filter_map(|key| key.0.last()?.as_ident())
-        {
-            let is_key = |column: &Visible| column.name.eq_ignore_ascii_case(&key.value);
-            let Some(first) = visible.iter().position(is_key) else { continue };
-            let name = visible[first].name.clone();
-            visible.retain(|column| !is_key(column));
-            visible.insert(first, Visible { table: None, name });
-        }
-        Ok(visible)
-    }
-
-    /// The names of the columns that a query gives.
-    fn output(&self, body: &SetExpr) -> Result<Vec<String>> {
-        let select = match body {
-            SetExpr::Select(select) => select,
-            SetExpr::Query(query) => return self.output(&query.body),
-            SetExpr::SetOperation { left, .. } => return self.output(left),
-            SetExpr::Values(values) => {
-                return Ok((1..=values.rows.first().map_or(0, |row| row.len()))
-                    .map(|at| format!("column{at}"))
-                    .collect());
-            }
-            _ => return Err(unknown_columns()),
-        };
-        let names = |item: &SelectItem| match item {
-            SelectItem::ExprWithAlias { alias: name, .. }
-            | SelectItem::UnnamedExpr(Expr::Identifier(name)) => Ok(vec![name.value.clone()]),
-            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => {
-                Ok(parts.last().map(|name| name.value.clone()).into_iter().collect())
-            }
-            SelectItem::Wildcard(options) if *options == WildcardAdditionalOptions::default() => {
-                Ok(self.visible(select)?.into_iter().map(|column| column.name).collect())
-            }
-            _ => Err(unknown_columns()),
-        };
-        select.projection.iter().map(names).flatten_ok().collect()
-    }
-}
-
-/// The columns in a join's `USING`.
-fn using(join: &ast::JoinOperator) -> &[ast::ObjectName] {
-    use ast::JoinOperator::*;
-    match join {
-        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
-        | FullOuter(on) => match on {
-            ast::JoinConstraint::Using(keys) => keys,
-            _ => &[],
-        },
-        _ => &[],
-    }
-}
-
-fn unknown_columns() -> Error {
-    Error::statement(
-        "a pattern needs the names of the columns in FROM\n  hint: name each column of a subquery, with AS where it is computed",
-    )
-}
-
-fn renamed(mut names: Vec<String>, alias: Option<&ast::TableAlias>) -> Vec<String> {
-    names
-        .iter_mut()
-        .zip(alias.iter().flat_map(|alias| &alias.columns))
-        .for_each(|(name, column)| name.clone_from(&column.name.value));
-    names
 }
 
 /// `alias` with `\0` as the column's name, and `\1` and so on as the pattern's groups.

@@ -23,6 +23,7 @@ mod text_files;
 mod time_literals;
 mod usage;
 mod vector;
+mod visible;
 
 pub use register::{Settings, register, register_with};
 pub use session::Session;
