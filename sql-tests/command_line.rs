@@ -67,7 +67,12 @@ fn a_script_is_the_same_however_it_is_saved_or_given() {
     let home = Place::local();
     let script = "-- a comment; with a semicolon\n.mode csv\n\nSELECT 'a;b' AS x,\n  2 AS y;\n/* ; */ from events limit 0;\nSELECT 3 AS z";
     let plain = script.to_owned();
-    for saved in [script.replace('\n', "\r\n"), format!("\u{feff}{script}\n\n"), plain] {
+    for saved in [
+        script.replace('\n', "\r\n"),
+        script.replace('\n', "\r"),
+        format!("\u{feff}{script}\n\n"),
+        plain,
+    ] {
         home.write("script.sql", &saved);
         let from_file =
             succeeds(command(&home, &["sample/events", "-f"]).arg(home.path("script.sql")));

@@ -100,6 +100,7 @@ async fn a_mistake_gets_its_line_and_cause() {
     for (right, wrong, words) in [
         ("\"int64\"", "\"int46\"", ["7", "int46"]),
         ("required = true }", "requierd = true }", ["8", "requierd"]),
+        ("[columns]", "[renames]\nid = ''\n[columns]", ["7", "rename"]),
         ("version = 1", "version = 2", ["1", "version"]),
         ("= 2", "= 'two'", ["4", "two"]),
     ] {

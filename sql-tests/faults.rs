@@ -17,6 +17,7 @@ use url::Url;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::support::command::{fails, succeeds};
+use crate::support::place::Place;
 use crate::support::server::{Behaviour, Server};
 use crate::support::totals::{TALL_TOTALS, ask, ids, printed, tall, total};
 use crate::support::{cells, files, run};
@@ -204,4 +205,18 @@ async fn a_registered_store_is_used_as_it_is() {
     session.context().register_object_store(&Url::parse("memory://mine").unwrap(), store);
     let rows = run(&session, "SELECT sum(id) FROM 'memory://mine/t/'").await.unwrap();
     assert_eq!(cells(&rows), [["1249975000"]]);
+}
+
+#[tokio::test]
+async fn files_of_other_partitions_give_only_their_footers() {
+    let (server, home, file) = (Server::start(), Place::local(), ids(0..20_000).await);
+    (0..10).for_each(|day| server.put(&format!("t/day=0{day}/a.parquet"), file.clone()));
+    let count = |filter: &str| {
+        let sql = format!("SELECT count(id % 2) AS total FROM t WHERE {filter}");
+        succeeds(ask(server.command(&home.path("")), "s3://bucket/t/", &sql).arg("--no-cache"))
+    };
+    assert_eq!(count("day = 3"), printed(20_000));
+    let traffic = server.traffic();
+    assert!(traffic.keys.len() == 10 && traffic.bytes < 2 * file.len(), "{}", traffic.bytes);
+    assert_eq!(count("NOT day = 3"), printed(180_000));
 }

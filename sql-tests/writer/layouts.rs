@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::process::Command;
 
-use parquet::basic::Compression;
+use parquet::basic::{Compression, LogicalType};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::{compact, put_days, tree};
@@ -46,9 +46,9 @@ async fn a_drifted_table_keeps_its_rows_and_partitions_and_gets_one_schema() {
 #[tokio::test]
 async fn odd_partition_values_round_trip_and_stay_inside() {
     let values = "(1, '../x'), (2, 'a/b'), (3, ''), (4, NULL), (5, '..'), (6, 'a=b c%20+é'), (7, '_x'), (8, 'NULL')";
-    let place = place_with(&format!("SELECT * FROM (VALUES {values}) AS v(id, k)")).await;
-    succeeds(compact(&place, "source", "out").args(["--partition-by", "K"]));
-    let sql = "SELECT id, k FROM t ORDER BY id";
+    let place = place_with(&format!("SELECT * FROM (VALUES {values}) AS v(id, _k)")).await;
+    succeeds(compact(&place, "source", "out").args(["--partition-by", "_K"]));
+    let sql = "SELECT id, _k FROM t ORDER BY id";
     assert_eq!(answer(&place, "out", sql), answer(&place, "source", sql));
     let written: Vec<_> = tree(&place.path(""))
         .into_iter()
@@ -56,7 +56,9 @@ async fn odd_partition_values_round_trip_and_stay_inside() {
         .collect();
     assert_eq!(written.len(), 8);
     assert!(
-        written.iter().all(|path| path.starts_with("out/k=") && path.split('/').count() == 3),
+        written.iter().all(|path| path.starts_with("out/%5Fk=")
+            && !path.contains("..")
+            && path.split('/').count() == 3),
         "{written:?}"
     );
 }
@@ -119,4 +121,34 @@ async fn the_metadata_file_lists_every_row_group_by_its_path() {
     assert_eq!(paths, tree(&place.path("out"))[2..]);
     assert_eq!(listed.file_metadata().num_rows(), 30);
     assert_eq!(footer(&place, "out/_common_metadata").num_row_groups(), 0);
+}
+
+#[tokio::test]
+async fn uuid_and_json_columns_stay_marked() {
+    let columns = [
+        (
+            "arrow_cast(X'00112233445566778899aabbccddeeff', 'FixedSizeBinary(16)')",
+            "uuid",
+            LogicalType::Uuid,
+        ),
+        ("'{}'", "json", LogicalType::Json),
+    ];
+    for (value, name, mark) in columns {
+        let (place, rows) = (Place::local(), batch(&format!("SELECT {value} AS v")).await);
+        place.write(
+            "source/a.parquet",
+            parquet(&rows, &format!("metadata=ARROW:extension:name=arrow.{name}")),
+        );
+        succeeds(&mut compact(&place, "source", "out.parquet"));
+        let written = footer(&place, "out.parquet").file_metadata().schema_descr().column(0);
+        assert_eq!(written.logical_type_ref(), Some(&mark));
+    }
+}
+
+#[tokio::test]
+async fn a_partitioned_table_goes_into_one_text_file() {
+    let place = Place::local();
+    put_days(&place, "source", 2, 0).await;
+    succeeds(&mut compact(&place, "source", "out.csv"));
+    assert!(std::fs::read_to_string(place.path("out.csv")).unwrap().starts_with("id,day\n0,0\n"));
 }

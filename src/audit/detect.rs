@@ -147,6 +147,19 @@ fn differences(sightings: &[Sighting<'_>], is_set: bool) -> Vec<Change> {
             (None, None) => Some(change(ChangeKind::Widened, after, detail, places)),
         });
     }
+    // Tensors of two shapes, say, are stored alike, and merge into a plain list.
+    let extension = |(node, ..): &Sighting<'_>| {
+        let name = node.stored.extension_type_name().unwrap_or("no extension type");
+        format!("{name} {}", node.stored.extension_type_metadata().unwrap_or_default())
+            .trim_end()
+            .to_owned()
+    };
+    if changes.is_empty() && has_one_type {
+        for (before, after, places) in departures(sightings, |sighting| Some(extension(sighting))) {
+            let detail = format!("{} -> {}", extension(before), extension(after));
+            changes.push(change(ChangeKind::Widened, &after.0, detail, places));
+        }
+    }
     let spelling = |&(ref node, name, _): &'_ Sighting<'_>| {
         (node.is_named && fold(name) == fold(node.table.name())).then(|| name.to_owned())
     };

@@ -46,6 +46,8 @@ pub(super) fn run_file(runner: &mut Runner, path: &Path) -> Result<(), Failure> 
 /// Runs `script` up to its first error, which says where in `name` it was.
 pub(super) fn run(runner: &mut Runner, script: &str, name: Option<&str>) -> Result<(), Failure> {
     let script = script.strip_prefix('\u{feff}').unwrap_or(script).replace("\r\n", "\n");
+    // Where no line ends otherwise, a carriage return alone ends one.
+    let script = if script.contains('\n') { script } else { script.replace('\r', "\n") };
     let located = |offset: usize, outcome: Result<(), Failure>| match (outcome, name) {
         (Err(Failure::Failed(message)), Some(name)) => Err(Failure::Failed(format!(
             "{message}\n  in {name}, from line {}",

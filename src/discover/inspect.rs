@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::listing::{Address, Listed};
 use super::names::{Role, has_codec_suffix};
 use super::progress::Job;
-use super::{Root, local_path};
+use super::{Focus, Root, local_path};
 use crate::error::Result;
 use crate::footer::{Content, Interner, SchemaSet, Summary, footer_range, skim};
 use crate::storage::{Fault, Handle, LocalFile, Stamp, Wrapping};
@@ -21,6 +21,8 @@ use crate::storage::{Fault, Handle, LocalFile, Stamp, Wrapping};
 const KEPT_BYTES: u64 = 128 << 20;
 /// How much of a large object's end to fetch, in the hope that it holds the footer.
 const REMOTE_TAIL: u64 = 64 << 10;
+/// The same for a small object whose rows are not wanted, until a longer footer has been seen.
+const SHORT_TAIL: u64 = 12 << 10;
 /// A bound on the footer bytes being fetched at once, in units of [`REMOTE_TAIL`].
 const TAILS_IN_FLIGHT: u32 = 2048;
 
@@ -47,6 +49,8 @@ pub(super) struct Inspector {
     interner: Interner,
     known: HashMap<[u8; 16], Content>,
     job: Job,
+    focus: Arc<Focus>,
+    longest_footer: AtomicU64,
     footers_read: AtomicUsize,
     kept_bytes: AtomicU64,
     long_footers: tokio::sync::Semaphore,
@@ -58,6 +62,7 @@ impl Inspector {
         interner: Interner,
         known: HashMap<[u8; 16], Content>,
         job: Job,
+        focus: Arc<Focus>,
     ) -> Self {
         let long_footers = tokio::sync::Semaphore::new(TAILS_IN_FLIGHT as usize);
         Self {
@@ -65,6 +70,8 @@ impl Inspector {
             interner,
             known,
             job,
+            focus,
+            longest_footer: 0.into(),
             footers_read: 0.into(),
             kept_bytes: 0.into(),
             long_footers,
@@ -109,7 +116,9 @@ impl Inspector {
             Some(content) => Ok(content.clone()),
             None => self.read(Handle::Remote(Arc::clone(&object)), &file).await,
         };
-        if self.kept_bytes.fetch_add(object.kept(), Relaxed) > KEPT_BYTES {
+        if self.focus.misses(&file.path)
+            || self.kept_bytes.fetch_add(object.kept(), Relaxed) > KEPT_BYTES
+        {
             file.address = Address::Object(Arc::new(object.bare()));
         }
         self.conclude(file, object.stamp, content)
@@ -140,8 +149,12 @@ impl Inspector {
             return Ok(Content::Other { has_magic: false });
         }
         if let (Handle::Remote(object), true) = (&handle, role != Role::Other) {
-            Box::pin(object.keep_from(if object.is_small() { 0 } else { size - REMOTE_TAIL }))
-                .await?;
+            let tail = match (object.is_small(), self.focus.misses(&file.path)) {
+                (true, false) => size,
+                (true, true) => SHORT_TAIL.max(self.longest_footer.load(Relaxed) / 4 * 5),
+                (false, _) => REMOTE_TAIL,
+            };
+            Box::pin(object.keep_from(size.saturating_sub(tail))).await?;
         }
         let start = || handle.read(0..size.min(Wrapping::MAGIC_BYTES));
         if role > Role::Data {
@@ -177,6 +190,7 @@ impl Inspector {
         LAST_FOOTER.set(size - range.start);
         let mut _room = None;
         if let Handle::Remote(object) = handle {
+            self.longest_footer.fetch_max(size - range.start, Relaxed);
             let tails = ((size - range.start) / REMOTE_TAIL).min(TAILS_IN_FLIGHT.into());
             _room = Box::pin(self.long_footers.acquire_many(tails as u32)).await.ok();
             Box::pin(object.keep_from(range.start)).await?;

@@ -1,5 +1,6 @@
 //! From locations to files: lists them, and learns what each one holds.
 
+mod focus;
 mod glob;
 mod inspect;
 mod listing;
@@ -17,6 +18,7 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
+pub(crate) use self::focus::Focus;
 use self::inspect::{Inspector, Seen};
 use self::listing::{Address, Listed, list};
 pub(crate) use self::location::{Root, absolute, is_remote, stem};
@@ -39,6 +41,8 @@ pub(crate) struct Environment {
     pub cache: Option<FooterCache>,
     pub progress: Arc<Progress>,
     pub notices: Notices,
+    /// That of the statement that is opening the table.
+    pub focus: Arc<Focus>,
 }
 
 /// The files of a location at one moment, each list in the order of its paths.
@@ -158,6 +162,7 @@ impl Inventory {
             Interner::extending(known.set),
             HashMap::from_iter(known.entries),
             job.clone(),
+            Arc::clone(&environment.focus),
         ));
 
         let (remote, local): (Vec<_>, Vec<_>) =

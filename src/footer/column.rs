@@ -16,6 +16,10 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 use super::{hint, thrift};
 use crate::guard::guard;
 
+/// Arrow's names for two of Parquet's logical types.
+pub(crate) const JSON_EXTENSION: &str = "arrow.json";
+pub(crate) const UUID_EXTENSION: &str = "arrow.uuid";
+
 /// A metadata key that marks a timestamp field as INT96, which does not say if it has a zone.
 pub(crate) const INT96_MARK: &str = "marquetry:int96";
 
@@ -141,6 +145,11 @@ fn meaning<'a>(
     }
     let mut metadata: HashMap<_, _> = hint.map_or(raw.metadata(), Field::metadata).clone();
     metadata.retain(|key, _| key != PARQUET_FIELD_ID_META_KEY && key != INT96_MARK);
+    let mut extended = |name: &str, storage: &DataType| {
+        metadata.entry("ARROW:extension:name".to_owned()).or_insert(name.to_owned());
+        metadata.entry("ARROW:extension:metadata".to_owned()).or_default();
+        storage.clone()
+    };
     let data_type = match (raw.data_type(), hinted) {
         (Struct(fields), _) => {
             let hints = match hinted {
@@ -173,6 +182,12 @@ fn meaning<'a>(
                 Interval(IntervalUnit::MonthDayNano)
             }
             Some(leaf) if leaf.converted_type() == ConvertedType::ENUM => Utf8,
+            Some(leaf) if leaf.converted_type() == ConvertedType::JSON => {
+                extended(JSON_EXTENSION, stored)
+            }
+            Some(leaf) if leaf.logical_type_ref() == Some(&parquet::basic::LogicalType::Uuid) => {
+                extended(UUID_EXTENSION, stored)
+            }
             _ => refine(stored, hinted),
         },
     };

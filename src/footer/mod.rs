@@ -16,7 +16,7 @@ mod thrift;
 pub use cache::{CacheUsage, FooterCache};
 pub(crate) use cache::{Content, Known};
 pub(crate) use chunk::{Chunk, ChunkStatistics, Extent, Leaf};
-pub(crate) use column::{Decoding, INT96_MARK, StoredColumn};
+pub(crate) use column::{Decoding, INT96_MARK, JSON_EXTENSION, StoredColumn, UUID_EXTENSION};
 pub(crate) use indexes::{bloom_filter_length, page_extents, page_locations, pages_by_headers};
 pub(crate) use intern::{DefId, Interner, SchemaId, SchemaSet};
 pub(crate) use pages::pages;

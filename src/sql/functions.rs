@@ -34,7 +34,7 @@ pub(super) async fn open(
         fixed,
         call.options.iter().all(|(name, _)| name == "keys" && call.function == Function::Long),
     ) {
-        (Some(live), _, true) => live.look().await?,
+        (Some(live), _, true) => live.look_with(&template.environment.focus).await?,
         (_, Some(fixed), true) => Arc::clone(&fixed.snapshot),
         (Some(live), ..) => call.configure(live.source.clone())?.open(None).await?,
         (_, Some(fixed), _) => call.configure(fixed.snapshot.source.clone())?.open(None).await?,

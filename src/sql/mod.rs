@@ -8,6 +8,7 @@ mod describe;
 mod direct;
 mod expand;
 mod external;
+mod focus;
 mod functions;
 mod parse;
 mod plain;

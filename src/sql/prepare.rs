@@ -20,6 +20,7 @@ use super::planner::Prepared;
 use super::spelling::Spellings;
 use super::usage::{FromItems, Mention, Mentions};
 use super::{expand, parse, sugar, text_files};
+use crate::discover::Focus;
 use crate::error::{Error, Result};
 use crate::table::{LiveTable, LongTable, MergedTable, Snapshot, Source};
 use crate::text::nearest;
@@ -57,9 +58,12 @@ impl<'a> Opener<'a> {
         sugar::remove(&mut statement)?;
         let mut found = FromItems::default();
         sugar::visit(&mut statement, &mut found)?;
+        let (mut focus, mut template) = (Focus::default(), self.template.clone());
+        sugar::visit(&mut statement, &mut focus)?;
+        template.environment.focus = Arc::new(focus);
         let mut relations = Vec::new();
         for item in &found.items {
-            relations.push(self.relation(item).await?);
+            relations.push(Opener { template: &template, ..self }.relation(item).await?);
         }
         if expand::may_apply(sql) {
             sugar::visit(
@@ -104,7 +108,7 @@ impl<'a> Opener<'a> {
         let relation = if let Some(live) = table.downcast_ref::<LiveTable>() {
             match text_files::open(&live.source.locations, self.state, self.template).await? {
                 Some(text) => Relation::Other(text),
-                None => Relation::Merged(live.look().await?),
+                None => Relation::Merged(live.look_with(&self.template.environment.focus).await?),
             }
         } else if let Some(fixed) = table.downcast_ref::<MergedTable>() {
             Relation::Merged(Arc::clone(&fixed.snapshot))

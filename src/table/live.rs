@@ -11,6 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
 use super::{MergedTable, Snapshot, Source};
+use crate::discover::Focus;
 use crate::error::Result;
 use crate::storage::block_on;
 
@@ -30,7 +31,14 @@ impl LiveTable {
 
     /// The location as it is now.
     pub async fn look(&self) -> Result<Arc<Snapshot>> {
-        let snapshot = self.source.open(self.latest().as_ref()).await?;
+        self.look_with(&Arc::default()).await
+    }
+
+    /// The same, for a statement with this focus.
+    pub async fn look_with(&self, focus: &Arc<Focus>) -> Result<Arc<Snapshot>> {
+        let mut source = self.source.clone();
+        source.environment.focus = Arc::clone(focus);
+        let snapshot = source.open(self.latest().as_ref()).await?;
         *self.latest.lock() = Some(Arc::clone(&snapshot));
         Ok(snapshot)
     }

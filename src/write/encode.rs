@@ -71,6 +71,7 @@ impl Encoder {
         let parquet = ArrowSchemaConverter::new()
             .with_coerce_types(true)
             .convert(&Schema::new(fields.clone()))?;
+        let parquet = super::annotate::annotated(parquet, &fields)?;
         let is_wide = fields.len() > WIDE;
         let mut properties = WriterProperties::builder()
             .set_created_by(concat!("marquetry version ", env!("CARGO_PKG_VERSION")).to_owned())

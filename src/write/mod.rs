@@ -1,5 +1,6 @@
 //! The one writer behind `COPY ... TO` and `compact`. It stages, checks row counts, then publishes.
 
+mod annotate;
 mod buffer;
 mod dataset;
 mod encode;
@@ -213,7 +214,7 @@ impl crate::MergedTable {
         mut options: WriteOptions,
     ) -> Result<Written> {
         let (snapshot, model) = (&self.snapshot, &self.snapshot.model);
-        if options.partition_by.is_none() && !crate::discover::is_data_name(destination) {
+        if options.partition_by.is_none() && FileKind::of(destination, &options) == Ok(None) {
             options.partition_by = Some(
                 model
                     .partition_columns()

@@ -15,6 +15,11 @@ use crate::schema::{NULL_FOLDER, brief_type};
 /// Everything that could mean something to a path, a URL or a glob is escaped.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
+/// pyarrow refuses a path in `_metadata` that has two dots together anywhere.
+fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string().replace("..", "%2E%2E")
+}
+
 pub(super) struct Keys {
     /// Each key's column, and how its folders' names start.
     keys: Vec<(usize, String)>,
@@ -48,11 +53,14 @@ impl Keys {
                     ),
                 ));
             }
-            // A folder whose name starts with a dot would be hidden.
-            let name = utf8_percent_encode(field.name(), ESCAPED).to_string();
+            // Readers pass over a folder whose name starts with one of these.
+            let name = escaped(field.name());
             Ok((
                 at,
-                name.strip_prefix('.').map_or(format!("{name}="), |rest| format!("%2E{rest}=")),
+                match name.strip_prefix(['.', '_']) {
+                    Some(rest) => format!("%{:X}{rest}=", name.as_bytes()[0]),
+                    None => format!("{name}="),
+                },
             ))
         };
         match stored.is_empty() {
@@ -80,7 +88,7 @@ impl Keys {
                 match text.is_valid(run.start).then(|| text.as_string::<i32>().value(run.start)) {
                     None => folder.push_str(NULL_FOLDER),
                     Some(NULL_FOLDER) => folder.extend(["%5F", &NULL_FOLDER[1..]]),
-                    Some(value) => folder.extend(utf8_percent_encode(value, ESCAPED)),
+                    Some(value) => folder.push_str(&escaped(value)),
                 }
                 folder.push('/');
             }

@@ -24,7 +24,7 @@ struct Document {
     min_rows_per_partition: u64,
     naive_timezone: Option<Spanned<String>>,
     #[serde(default)]
-    renames: BTreeMap<String, String>,
+    renames: BTreeMap<String, Spanned<String>>,
     #[serde(default)]
     columns: BTreeMap<Spanned<String>, Entry>,
     #[serde(default)]
@@ -93,6 +93,11 @@ fn read(text: &str) -> Result<Contract, Mistake> {
             Regex::new(pattern.get_ref()).map_err(|error| (pattern.span(), error.to_string()))?;
         Ok((regex, terms(entry)?))
     };
+    let rename =
+        |(old, new): (String, Spanned<String>)| match old.is_empty() || new.get_ref().is_empty() {
+            true => Err((new.span(), "a rename needs an old name and a new one".to_owned())),
+            false => Ok((old, new.into_inner())),
+        };
     let zone = |zone: Spanned<String>| {
         crate::options::zone(zone.get_ref()).map_err(|problem| (zone.span(), problem))
     };
@@ -101,7 +106,7 @@ fn read(text: &str) -> Result<Contract, Mistake> {
             .map(|(name, entry)| Ok::<_, Mistake>((name.into_inner(), terms(entry)?)))
             .try_collect()?,
         patterns: in_order(document.patterns).map(pattern).collect::<Result<_, Mistake>>()?,
-        renames: document.renames.into_iter().collect(),
+        renames: document.renames.into_iter().map(rename).collect::<Result<_, _>>()?,
         naive_timezone: document.naive_timezone.map(zone).transpose()?,
         partition_keys: document.partition_keys,
         allow_new_columns: document.allow_new_columns,
