@@ -98,7 +98,10 @@ def main(root: Path, binary: str = "target/release/marquetry") -> bool:
     ]
     passed = True
     for title, arguments, expected, limit in jobs:
-        seconds, megabytes, answer = run(binary, arguments)
+        # A query's first run may find its files out of the page cache. A write runs only once.
+        count = 3 if "SELECT" in arguments[1] else 1
+        runs = sorted(run(binary, arguments) for _ in range(count))
+        seconds, megabytes, answer = runs[count // 2]
         is_met = megabytes < MEMORY_TARGET_MB and (limit is None or seconds < limit)
         verdict = "WRONG" if answer != expected else "ok" if is_met else "MISSED"
         print(f"{title:32} {seconds:7.2f} s {megabytes:6.0f} MB  {verdict}", flush=True)
