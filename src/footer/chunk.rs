@@ -48,6 +48,7 @@ pub(crate) struct Extent {
     pub max: Option<Vec<u8>>,
     pub nulls: Option<u64>,
     pub nans: Option<u64>,
+    pub distinct: Option<u64>,
     /// Whether the bounds follow the order of the column's type, and not just signed comparison.
     pub ordered: bool,
     /// Whether the writer says that both bounds are whole values.
@@ -143,6 +144,14 @@ impl RawChunk {
                 (9, I32 | I64) => self.data_page = reader.int()?,
                 (11, I32 | I64) => self.dictionary_page = reader.int()?,
                 (12, STRUCT) if with_statistics => self.extent = read_extent(reader)?,
+                (12, STRUCT) if self.dictionary_page > 0 => {
+                    reader.fields(|reader, id, kind| match (id, kind) {
+                        (4, I64) => {
+                            reader.int().map(|count| self.extent.distinct = count.try_into().ok())
+                        }
+                        _ => reader.skip(kind),
+                    })?
+                }
                 (14 | 15, I32 | I64) => self.bloom_filter[id as usize - 14] = reader.int()?,
                 (16, STRUCT) => reader.fields(|reader, id, kind| match (id, kind) {
                     (1, I64) => reader.size().map(|size| self.unencoded = size),
@@ -152,6 +161,18 @@ impl RawChunk {
             }
             Some(())
         })
+    }
+
+    /// A dictionary can stand for far more bytes than are stored. Where a writer does not say how
+    /// many, as DuckDB does not, each value counts as an entry of average length.
+    fn decoded_size(&self, has_dictionary: bool) -> u64 {
+        let distinct = self.extent.distinct.unwrap_or(0);
+        if self.unencoded > 0 || !has_dictionary || distinct == 0 {
+            return self.uncompressed.max(self.unencoded);
+        }
+        let indexes = self.compressed.saturating_sub(self.data_page.abs_diff(self.dictionary_page));
+        let entry = self.uncompressed.saturating_sub(indexes) / distinct;
+        self.uncompressed.max(entry.saturating_mul(self.values))
     }
 
     fn mend(mut self, file: &Summary, leaf: Leaf, rows: u64) -> Result<Chunk, Damage> {
@@ -172,7 +193,7 @@ impl RawChunk {
         Ok(Chunk {
             bytes,
             values: self.values,
-            decoded_size: self.uncompressed.max(self.unencoded),
+            decoded_size: self.decoded_size(has_dictionary),
             codec: self.codec,
             has_dictionary,
             offset_index: inside(file, self.offset_index),
@@ -201,6 +222,7 @@ pub(super) fn read_extent(reader: &mut Reader<'_>) -> Option<Extent> {
         match (id, kind) {
             (1 | 2, BINARY) => legacy[id as usize - 1] = Some(reader.binary()?),
             (3, I64) => extent.nulls = reader.int()?.try_into().ok(),
+            (4, I64) => extent.distinct = reader.int()?.try_into().ok(),
             (5 | 6, BINARY) => current[id as usize - 5] = Some(reader.binary()?),
             (7 | 8, TRUE | FALSE) => exact[id as usize - 7] = kind == TRUE,
             (9, I64) => extent.nans = reader.int()?.try_into().ok(),
@@ -213,4 +235,25 @@ pub(super) fn read_extent(reader: &mut Reader<'_>) -> Option<Extent> {
     let [max, min] = if extent.ordered { current } else { legacy };
     (extent.min, extent.max) = (min.map(Vec::from), max.map(Vec::from));
     Some(extent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dictionary_counts_by_what_it_stands_for() {
+        // 40,000 values from three strings of 60,000 bytes.
+        let chunk = RawChunk {
+            values: 40_000,
+            compressed: 9_000,
+            uncompressed: 180_500,
+            dictionary_page: 4,
+            data_page: 8_504,
+            extent: Extent { distinct: Some(3), ..Extent::default() },
+            ..RawChunk::default()
+        };
+        assert_eq!(chunk.decoded_size(true), 40_000 * 60_000);
+        assert_eq!(RawChunk { unencoded: 200_000, ..chunk }.decoded_size(true), 200_000);
+    }
 }
