@@ -18,12 +18,12 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, Query};
+use datafusion::sql::sqlparser::ast::Query;
 use itertools::Itertools;
 
 use super::plain::{Output, Plain};
 use super::prepare::Opened;
+use super::session::as_statement;
 use super::vector::ColumnVector;
 use crate::error::Result;
 use crate::table::{MergedTable, in_file_order};
@@ -36,7 +36,7 @@ pub(super) async fn plan(
     let Some(Plain { snapshot, outputs, order, rest }) = Plain::of(opened, query) else {
         return Ok(None);
     };
-    let rest = Statement::Statement(Box::new(ast::Statement::Query(Box::new(rest))));
+    let rest = as_statement(Box::new(rest));
     let narrow = opened.state.optimize(&opened.plan_instead(rest).await?)?;
     let Some(Selection { scan, skip, fetch }) = Selection::of(&narrow)? else { return Ok(None) };
     let (filters, filtered) = scan.map(own_filters).transpose()?.unwrap_or_default();

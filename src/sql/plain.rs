@@ -38,8 +38,7 @@ pub(super) struct Output {
 
 impl<'a> Plain<'a> {
     pub fn of(opened: &'a Opened<'_>, query: &Query) -> Option<Self> {
-        let mut rest = query.clone();
-        let SetExpr::Select(select) = &mut *rest.body else { return None };
+        let SetExpr::Select(select) = &*query.body else { return None };
         let [from] = &select.from[..] else { return None };
         let ast::TableFactor::Table { alias, .. } = &from.relation else { return None };
         let (_, Relation::Merged(snapshot)) =
@@ -53,8 +52,7 @@ impl<'a> Plain<'a> {
             && from.joins.is_empty()
             && select.distinct.is_none()
             && query.pipe_operators.is_empty();
-        let constant = vec![SelectItem::UnnamedExpr(Expr::value(Value::Boolean(true)))];
-        let items = std::mem::replace(&mut select.projection, constant);
+        let items = &select.projection;
         let is_star = matches!(&items[..], [SelectItem::Wildcard(options)] if *options == WildcardAdditionalOptions::default());
         if !is_plain
             || !(is_star
@@ -67,6 +65,10 @@ impl<'a> Plain<'a> {
             return None;
         }
 
+        let mut rest = query.clone();
+        if let SetExpr::Select(select) = &mut *rest.body {
+            select.projection = vec![SelectItem::UnnamedExpr(Expr::value(Value::Boolean(true)))];
+        }
         let names = Names(
             snapshot,
             snapshot.model.names().zip(snapshot.model.columns().iter().copied()).collect(),

@@ -173,7 +173,7 @@ fn query_of(statement: &Statement) -> Option<&Query> {
     }
 }
 
-fn as_statement(query: Box<Query>) -> Statement {
+pub(super) fn as_statement(query: Box<Query>) -> Statement {
     Statement::Statement(Box::new(ast::Statement::Query(query)))
 }
 

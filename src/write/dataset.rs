@@ -94,8 +94,10 @@ pub(super) fn write(
         }
         dataset.batches += 1;
     }
-    // With no rows there are no folders to hold the keys, so the one file does.
+    // With no rows there is still a file, so that the schema can be read. Having no folders, it
+    // holds the keys too.
     if dataset.partitions.is_empty() {
+        dataset.partitions.insert(String::new(), Partition::default());
         dataset.encoder = Encoder::new(Arc::new(schema.clone()), options).map_err(plain)?;
     }
     crate::guard::guard(|| dataset.finish().map_err(plain))
@@ -255,10 +257,6 @@ impl Dataset<'_> {
     }
 
     fn finish(mut self) -> Result<Staged> {
-        // With no rows there is still a file, so that the schema can be read.
-        if self.partitions.is_empty() {
-            self.partitions.insert(String::new(), Partition::default());
-        }
         (0..self.partitions.len()).try_for_each(|at| self.finish_partition(at))?;
         let groups = std::mem::take(&mut self.row_groups);
         for (name, groups) in [("_common_metadata", Vec::new()), ("_metadata", groups)]

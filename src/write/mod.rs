@@ -172,12 +172,13 @@ impl Job<'_> {
                 count(staged.written.rows, "row")
             )));
         }
+        let written = staged.written.clone();
         match destination {
             Destination::Local(claim) => claim.publish(&staged),
-            Destination::Remote(claim) => claim.publish(&staged).await,
+            Destination::Remote(claim) => claim.publish(staged).await,
         }
         .map_err(failed)?;
-        Ok(staged.written)
+        Ok(written)
     }
 }
 

@@ -106,8 +106,7 @@ impl Claim {
         may_replace(&old, self.overwrite).map(|()| old).map_err(Fault::Failed)
     }
 
-    pub async fn publish(self, staged: &Staged) -> Result<(), Problem> {
-        let staged = Staged { paths: staged.paths.clone(), written: staged.written.clone() };
+    pub async fn publish(self, staged: Staged) -> Result<(), Problem> {
         spawn(async move { self.upload_and_commit(&staged).await }).await.map_err(problem)
     }
 
