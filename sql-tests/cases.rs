@@ -26,10 +26,10 @@ struct Database {
 type Rows = Vec<Vec<String>>;
 
 impl Database {
-    fn new(with_session: bool, place: Arc<Place>) -> Self {
+    fn new(with_session: bool, settings: Settings, place: Arc<Place>) -> Self {
         let context = SessionContext::new_with_config(Session::config().with_target_partitions(3));
         if with_session {
-            let session = Session::with(context, Settings::default()).unwrap();
+            let session = Session::with(context, settings).unwrap();
             Self {
                 notices: session.notices().clone(),
                 engine: Engine::Session(Box::new(session)),
@@ -37,7 +37,7 @@ impl Database {
             }
         } else {
             Self {
-                notices: marquetry::register(&context).unwrap(),
+                notices: marquetry::register_with(&context, settings).unwrap(),
                 engine: Engine::Context(context),
                 place,
             }
@@ -149,7 +149,12 @@ impl AsyncDB for Database {
 }
 
 /// Runs every case, or with `CASE` set, those whose names hold it.
-async fn run_cases(with_session: bool, place: fn() -> Place, place_label: &str) {
+pub async fn run_cases(
+    with_session: bool,
+    settings: Settings,
+    place: fn() -> Place,
+    place_label: &str,
+) {
     let only = std::env::var("CASE").unwrap_or_default();
     let paths = std::fs::read_dir("sql-tests/cases").unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<_> = paths
@@ -162,8 +167,9 @@ async fn run_cases(with_session: bool, place: fn() -> Place, place_label: &str) 
     let mut failures = Vec::new();
     for path in paths {
         let place = Arc::new(place());
-        let mut runner =
-            Runner::new(|| async { Ok(Database::new(with_session, Arc::clone(&place))) });
+        let mut runner = Runner::new(|| async {
+            Ok(Database::new(with_session, settings.clone(), Arc::clone(&place)))
+        });
         runner.add_label(if with_session { "session" } else { "context" });
         runner.add_label(place_label);
         for record in sqllogictest::parse_file(&path).unwrap() {
@@ -181,17 +187,17 @@ async fn run_cases(with_session: bool, place: fn() -> Place, place_label: &str) 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn in_a_session() {
-    run_cases(true, Place::local, "disk").await;
+    run_cases(true, Settings::default(), Place::local, "disk").await;
 }
 
 /// One thread, so that a planner that waited on the application's runtime would hang.
 #[tokio::test]
 async fn in_an_applications_context() {
-    run_cases(false, Place::local, "disk").await;
+    run_cases(false, Settings::default(), Place::local, "disk").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the servers of scripts/test-stores"]
 async fn in_a_session_on_minio() {
-    run_cases(true, Place::on_s3, "s3").await;
+    run_cases(true, Settings::default(), Place::on_s3, "s3").await;
 }

@@ -2,6 +2,8 @@
 
 mod cache;
 mod cases;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod command_line;
 mod contracts;
 mod faults;

@@ -95,6 +95,14 @@ pub enum Error {
     #[error("no table named \"{name}\"{}", suggestion(.nearest))]
     UnknownTable { name: String, nearest: Vec<String> },
 
+    /// A worker cannot be reached, or refuses its client.
+    #[error("worker {worker}: {problem}")]
+    Worker { worker: String, problem: String },
+
+    /// Workers, or the way to them, are set up wrongly.
+    #[error("{problem}")]
+    Cluster { problem: String },
+
     /// Any other failure to plan or run a statement.
     #[error("{}", plain(.0))]
     DataFusion(Arc<DataFusionError>),
@@ -107,6 +115,11 @@ impl Error {
 
     pub(crate) fn statement(problem: impl Into<String>) -> Self {
         DataFusionError::Plan(problem.into()).into()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn cluster(problem: impl Into<String>) -> Self {
+        Self::Cluster { problem: problem.into() }
     }
 
     pub(crate) fn location(location: impl fmt::Display, problem: impl fmt::Display) -> Self {

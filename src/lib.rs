@@ -31,6 +31,8 @@ mod batches;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod discover;
 mod error;
 mod footer;
@@ -38,11 +40,13 @@ mod guard;
 mod notice;
 mod options;
 mod print;
+mod resources;
 mod schema;
 mod sql;
 mod storage;
 mod table;
 mod text;
+mod wire;
 mod write;
 
 pub use audit::{Change, ChangeKind, Check, Drift, Violation, ViolationKind};
@@ -54,7 +58,8 @@ pub use footer::{CacheUsage, FooterCache};
 pub use guard::silence_caught_panics;
 pub use notice::{Notice, Notices};
 pub use options::{OnBadFile, OnBadValue, Options};
+pub use resources::Resources;
 pub use schema::{Conflict, Contract};
-pub use sql::{Session, Settings, register, register_with};
-pub use table::{MergedTable, TableBuilder};
+pub use sql::{Session, register, register_with};
+pub use table::{MergedTable, Settings, TableBuilder};
 pub use write::{WriteOptions, Written};

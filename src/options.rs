@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::DataType;
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::schema::{Contract, Words};
@@ -59,7 +60,7 @@ pub struct Options {
 }
 
 /// What happens to a value that its column's type cannot hold.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnBadValue {
     /// The query fails, naming the file, column and value.
     #[default]

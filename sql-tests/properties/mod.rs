@@ -1,6 +1,7 @@
 //! What must hold for any files and any query. Inputs come from fixed seeds, so a failure repeats.
 
 mod batches;
+mod codes;
 mod damage;
 mod drift;
 mod narrowing;

@@ -45,6 +45,7 @@ pub fn parquet(batch: &RecordBatch, how: &str) -> Vec<u8> {
             "bloom" => properties.set_bloom_filter_enabled(true).set_bloom_filter_max_ndv(10_000),
             "codec" => properties.set_compression(value.parse().unwrap()),
             "plain" => properties.set_dictionary_enabled(false),
+            "dictionary_bytes" => properties.set_dictionary_page_size_limit(value.parse().unwrap()),
             "v2" => properties.set_writer_version(WriterVersion::PARQUET_2_0),
             "standard" => properties.set_coerce_types(true),
             _ => {

@@ -5,6 +5,8 @@ pub mod files;
 pub mod place;
 pub mod server;
 pub mod totals;
+#[cfg(feature = "cluster")]
+pub mod worker;
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};

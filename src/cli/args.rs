@@ -1,6 +1,6 @@
 //! The arguments, and their help.
 
-use std::num::NonZeroU16;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
@@ -68,7 +68,12 @@ pub(super) struct Args {
 
     /// How many threads compute [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads, global = true)]
-    pub threads: Option<usize>,
+    pub threads: Option<NonZeroUsize>,
+
+    /// Read footers and run statements on these workers. Needs MARQUETRY_CLUSTER_TOKEN
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "ADDRESS,...", value_delimiter = ',', global = true)]
+    pub workers: Vec<String>,
 
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -99,6 +104,9 @@ pub(super) enum Command {
     },
     /// Write a copy of a table with one schema, all or nothing
     Compact(Compact),
+    /// Read files and compute for the clients that have the token in MARQUETRY_CLUSTER_TOKEN
+    #[cfg(feature = "cluster")]
+    Worker(super::worker::Arguments),
     /// Show where the footer cache is and what it holds
     Cache {
         /// Empty it
@@ -143,7 +151,7 @@ fn pair(text: &str) -> Result<(String, String), String> {
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
-fn threads(text: &str) -> Result<usize, String> {
-    let count = text.parse::<NonZeroU16>().ok().filter(|count| count.get() <= 1024);
-    count.map(|count| count.get().into()).ok_or("expected a number from 1 to 1024".to_owned())
+fn threads(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text.parse::<NonZeroUsize>().ok().filter(|count| count.get() <= 1024);
+    count.ok_or("expected a number from 1 to 1024".to_owned())
 }

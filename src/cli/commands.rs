@@ -8,9 +8,9 @@ use super::args::{Args, Command, Compact};
 use super::failure::Failure;
 use super::output::Format;
 use super::runner::Runner;
-use super::{reports, setup, terminal};
+use super::{reports, terminal};
 use crate::text::{count, size};
-use crate::{Check, Contract, MergedTable, Notice, WriteOptions};
+use crate::{Check, Contract, FooterCache, MergedTable, Notice, WriteOptions};
 
 pub(super) fn run(command: &Command, runner: &mut Runner) -> Result<(), Failure> {
     match command {
@@ -37,6 +37,8 @@ pub(super) fn run(command: &Command, runner: &mut Runner) -> Result<(), Failure>
             check(runner, locations, contract, partitions.clone())
         }
         Command::Compact(arguments) => compact(runner, arguments),
+        #[cfg(feature = "cluster")]
+        Command::Worker(_) => Ok(()),
         Command::Cache { clear } => cache(*clear),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -99,7 +101,7 @@ fn compact(runner: &mut Runner, arguments: &Compact) -> Result<(), Failure> {
 }
 
 fn cache(clear: bool) -> Result<(), Failure> {
-    let cache = setup::cache().ok_or(Failure::Failed(
+    let cache = FooterCache::of_user().ok_or(Failure::Failed(
         "there is no home folder for a cache: set MARQUETRY_CACHE_DIR".to_owned(),
     ))?;
     let folder = cache.folder().display();

@@ -14,6 +14,8 @@ mod setup;
 mod shell;
 mod sink;
 mod terminal;
+#[cfg(feature = "cluster")]
+mod worker;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -22,6 +24,7 @@ use clap::Parser;
 
 use self::args::Args;
 use self::failure::Failure;
+pub use self::output::Preview;
 use self::runner::Runner;
 
 /// Runs the `marquetry` command with the process's arguments.
@@ -36,6 +39,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<(), Failure> {
+    #[cfg(feature = "cluster")]
+    if let Some(args::Command::Worker(arguments)) = &args.command {
+        return worker::run(arguments, setup::resources(&args));
+    }
     let tables = setup::tables(&args)?;
     let is_told_what_to_do = args.command.is_some() || !args.sql.is_empty() || args.file.is_some();
     // This comes before Ctrl-C is caught, so that Ctrl-C still ends the wait.

@@ -19,9 +19,6 @@ use super::sink::Sink;
 use super::{setup, terminal};
 use crate::{Error, Session};
 
-/// Deeply nested columns and long expressions are handled by recursion.
-const STACK_BYTES: usize = 32 << 20;
-
 pub(super) struct Runner {
     pub session: Session,
     pub format: Format,
@@ -46,27 +43,15 @@ enum Event {
 
 impl Runner {
     pub fn new(args: &Args) -> Result<Self, Failure> {
-        let threads = args
-            .threads
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let resources = setup::resources(args);
+        let runtime = resources.start_threads()?;
         let failed = |error: &dyn std::error::Error| {
-            Failure::Failed(format!("cannot start {threads} threads: {error}"))
+            Failure::Failed(format!("cannot listen for Ctrl-C: {error}"))
         };
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .stack_size(STACK_BYTES)
-            .build_global()
-            .map_err(|error| failed(&error))?;
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_stack_size(STACK_BYTES)
-            .enable_time()
-            .build();
-        let runtime = runtime.map_err(|error| failed(&error))?;
         let watch =
             Builder::new_current_thread().enable_all().build().map_err(|error| failed(&error))?;
         Ok(Self {
-            session: setup::session(args, threads)?,
+            session: setup::session(args, resources)?,
             format: args.format,
             max_rows: 40,
             timer: false,

@@ -1,13 +1,7 @@
 //! Resolves the arguments into tables and a session.
 
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::SessionContext;
-use etcetera::BaseStrategy;
 use indexmap::IndexMap;
 
 use super::args::Args;
@@ -15,7 +9,7 @@ use super::failure::Failure;
 use crate::discover::{is_data_name, is_remote, stem};
 use crate::sql::is_text_file;
 use crate::storage::redact;
-use crate::{Error, FooterCache, Session, Settings};
+use crate::{FooterCache, Resources, Session, Settings};
 
 /// Each table's name and locations.
 pub(super) fn tables(args: &Args) -> Result<IndexMap<String, Vec<String>>, Failure> {
@@ -65,45 +59,25 @@ pub(super) fn tables(args: &Args) -> Result<IndexMap<String, Vec<String>>, Failu
     Ok(tables)
 }
 
-pub(super) fn cache() -> Option<FooterCache> {
-    let chosen = std::env::var_os("MARQUETRY_CACHE_DIR")
-        .filter(|folder| !folder.is_empty())
-        .map(PathBuf::from);
-    chosen
-        .or_else(|| Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("marquetry")))
-        .map(FooterCache::new)
+pub(super) fn resources(args: &Args) -> Resources {
+    // Counting the cores means reading several files, so it is done once.
+    let threads = args.threads.or_else(|| std::thread::available_parallelism().ok());
+    Resources { threads, memory_limit: args.memory_limit }
 }
 
-pub(super) fn session(args: &Args, threads: usize) -> Result<Session, Failure> {
-    let mut settings =
-        Settings { cache: cache().filter(|_| !args.no_cache), ..Settings::default() };
+pub(super) fn session(args: &Args, resources: Resources) -> Result<Session, Failure> {
+    let cache = FooterCache::of_user().filter(|_| !args.no_cache);
+    let mut settings = Settings { cache, ..Settings::default() };
     for (name, value) in &args.options {
         settings.options.set(name, value).map_err(|error| Failure::Usage(error.to_string()))?;
     }
-    let limit = args.memory_limit.unwrap_or_else(default_memory_limit) as usize;
-    let pool = TrackConsumersPool::new(FairSpillPool::new(limit), NonZeroUsize::MIN);
-    let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(pool))
-        .with_max_temp_directory_size(u64::MAX)
-        .build_arc()
-        .map_err(Error::from)?;
-    let mut config = Session::config().with_target_partitions(threads);
-    config.options_mut().sql_parser.collect_spans = true;
-    Ok(Session::with(SessionContext::new_with_config_rt(config, runtime), settings)?)
-}
-
-/// The rest is for what the pool does not count: batches in flight, footers and the system.
-fn default_memory_limit() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let of_container = (system.total_memory() > 0)
-        .then(|| system.cgroup_limits())
-        .flatten()
-        .map(|limits| limits.total_memory);
-    of_container
-        .into_iter()
-        .chain([system.total_memory()])
-        .filter(|bytes| *bytes > 0)
-        .min()
-        .map_or(u64::MAX >> 1, |bytes| bytes / 10 * 7)
+    #[cfg(feature = "cluster")]
+    if !args.workers.is_empty() {
+        use crate::cluster::{Access, Workers};
+        let workers = Workers::connect(&args.workers, Access::from_env()?);
+        settings.workers = Some(crate::storage::block_on(workers)?);
+    }
+    let context = resources.context()?;
+    context.state_ref().write().config_mut().options_mut().sql_parser.collect_spans = true;
+    Ok(Session::with(context, settings)?)
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use foldhash::HashMap;
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::listing::{Address, Listed};
@@ -14,9 +15,11 @@ use super::names::{Role, has_codec_suffix};
 use super::progress::Job;
 use super::{Focus, Root, local_path};
 use crate::error::Result;
-use crate::footer::{Content, Interner, SchemaSet, Summary, footer_range, skim};
-use crate::storage::{Fault, Handle, LocalFile, Stamp, Wrapping};
+use crate::footer::{Content, Interner, Known, SchemaSet, Summary, footer_range, skim};
+use crate::storage::{Fault, Handle, LocalFile, Stamp, Wrapping, spawn};
 
+/// Footers fetched at once. The store's throttle decides how many are really in flight.
+const CONCURRENT_FOOTERS: usize = 256;
 /// How many fetched bytes a table keeps, so that its scan need not ask for them again.
 const KEPT_BYTES: u64 = 128 << 20;
 /// How much of a large object's end to fetch, in the hope that it holds the footer.
@@ -45,30 +48,24 @@ pub(super) struct Seen {
 }
 
 pub(super) struct Inspector {
-    root: Root,
-    interner: Interner,
+    pub root: Root,
+    pub interner: Interner,
     known: HashMap<[u8; 16], Content>,
-    job: Job,
+    pub job: Job,
     focus: Arc<Focus>,
     longest_footer: AtomicU64,
-    footers_read: AtomicUsize,
+    pub footers_read: AtomicUsize,
     kept_bytes: AtomicU64,
     long_footers: tokio::sync::Semaphore,
 }
 
 impl Inspector {
-    pub fn new(
-        root: Root,
-        interner: Interner,
-        known: HashMap<[u8; 16], Content>,
-        job: Job,
-        focus: Arc<Focus>,
-    ) -> Self {
+    pub fn new(root: Root, known: Known, job: Job, focus: Arc<Focus>) -> Self {
         let long_footers = tokio::sync::Semaphore::new(TAILS_IN_FLIGHT as usize);
         Self {
             root,
-            interner,
-            known,
+            interner: Interner::extending(known.set),
+            known: HashMap::from_iter(known.entries),
             job,
             focus,
             longest_footer: 0.into(),
@@ -82,18 +79,44 @@ impl Inspector {
         (self.root.clone(), self.interner.take(), self.footers_read.load(Relaxed))
     }
 
-    pub fn local(&self, file: Listed) -> Result<Seen> {
+    /// What `files` hold, in the order of their paths.
+    pub async fn all(self: &Arc<Self>, files: Vec<Listed>) -> Result<Vec<Seen>> {
+        let (remote, local): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| matches!(file.address, Address::Object(_)));
+        let this = Arc::clone(self);
+        let on_disk = move || local.into_par_iter().map(|file| this.local(file)).collect();
+        let mut seen: Vec<Seen> = self.job.on_all_cores(on_disk).await?;
+        if !remote.is_empty() {
+            let inspect = |file: Listed| {
+                let this = Arc::clone(self);
+                let task = spawn(async move { Ok(this.remote(file).await) });
+                async { task.await.map_err(|fault| fault.of(self.root.name.clone()))? }
+            };
+            let fetched = stream::iter(remote).map(inspect).buffer_unordered(CONCURRENT_FOOTERS);
+            seen.extend(fetched.try_collect::<Vec<_>>().await?);
+            seen.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        }
+        Ok(seen)
+    }
+
+    /// What is known of a file as it is now, if anything.
+    pub fn remembered(&self, file: &Listed) -> Option<(Stamp, &Content)> {
+        let stamp = match &file.address {
+            _ if self.known.is_empty() => return None,
+            Address::Object(object) => object.stamp,
+            address => Stamp::of(&local_path(&self.root, &file.path, address).metadata().ok()?),
+        };
+        Some((stamp, self.known.get(&key(&file.path, stamp))?))
+    }
+
+    fn local(&self, file: Listed) -> Result<Seen> {
         self.job.check()?;
-        let path = local_path(&self.root, &file.path, &file.address);
+        if let Some((stamp, content)) = self.remembered(&file) {
+            return self.conclude(file, stamp, Ok(content.clone()));
+        }
         let mut stamp = Stamp { size: 0, version: 0, settled: false };
         let mut look = || {
-            if !self.known.is_empty() {
-                stamp = Stamp::of(&path.metadata()?);
-                if let Some(content) = self.known.get(&key(&file.path, stamp)) {
-                    return Ok(content.clone());
-                }
-            }
-            let open = LocalFile::open(&path)?;
+            let open = LocalFile::open(&local_path(&self.root, &file.path, &file.address))?;
             stamp = open.stamp;
             self.read(Handle::Local(Arc::new(open)), &file)
                 .now_or_never()
@@ -108,12 +131,12 @@ impl Inspector {
         self.conclude(file, stamp, content)
     }
 
-    pub async fn remote(&self, mut file: Listed) -> Result<Seen> {
+    async fn remote(&self, mut file: Listed) -> Result<Seen> {
         let Address::Object(object) = file.address.clone() else {
             return Err(Fault::Changed.of(file.path));
         };
-        let content = match self.known.get(&key(&file.path, object.stamp)) {
-            Some(content) => Ok(content.clone()),
+        let content = match self.remembered(&file) {
+            Some((_, content)) => Ok(content.clone()),
             None => self.read(Handle::Remote(Arc::clone(&object)), &file).await,
         };
         if self.focus.misses(&file.path)

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::glob::{Glob, SPECIAL};
 use crate::error::{Error, Result};
 use crate::schema::key_value;
@@ -113,7 +115,7 @@ pub(crate) fn stem(location: &str) -> String {
 }
 
 /// The folder that a table's paths are relative to.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Root {
     /// The location as the user gave it, for messages.
     pub name: String,
@@ -122,7 +124,9 @@ pub(crate) struct Root {
     /// The same, but relative to the working folder if the user's text was.
     shown: String,
     /// Tells this location from every other, for the cache.
+    #[serde(skip)]
     pub(super) identity: String,
+    #[serde(skip)]
     pub(super) targets: Vec<Target>,
 }
 
@@ -145,6 +149,18 @@ impl Root {
             shown: shown.to_owned(),
             identity: format!("{absolute}\n{}", safe.join("\n")),
             targets,
+        }
+    }
+
+    /// What a worker needs of it.
+    #[cfg(feature = "cluster")]
+    pub(super) fn without_targets(&self) -> Self {
+        let Self { name, absolute, shown, .. } = self;
+        Self {
+            name: name.clone(),
+            absolute: absolute.clone(),
+            shown: shown.clone(),
+            ..Self::default()
         }
     }
 

@@ -1,5 +1,7 @@
 //! From locations to files: lists them, and learns what each one holds.
 
+#[cfg(feature = "cluster")]
+mod delegate;
 mod focus;
 mod glob;
 mod inspect;
@@ -7,6 +9,8 @@ mod listing;
 mod location;
 mod names;
 mod objects;
+#[cfg(feature = "cluster")]
+mod parcel;
 mod progress;
 mod table_log;
 mod walk;
@@ -14,24 +18,24 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 
+#[cfg(feature = "cluster")]
+pub(crate) use self::delegate::{Delegate, answer};
 pub(crate) use self::focus::Focus;
 use self::inspect::{Inspector, Seen};
-use self::listing::{Address, Listed, list};
+use self::listing::{Address, list};
 pub(crate) use self::location::{Root, absolute, is_remote, stem};
 pub(crate) use self::names::is_data_name;
+#[cfg(feature = "cluster")]
+pub(crate) use self::parcel::{DataParcel, Reader};
 pub use self::progress::Progress;
 use crate::error::{Error, Result};
-use crate::footer::{Content, FooterCache, Interner, Known, SchemaSet, Summary};
+use crate::footer::{Content, FooterCache, Known, SchemaSet, Summary};
 use crate::notice::Notices;
 use crate::options::Options;
-use crate::storage::{Fault, Handle, LocalFile, Stamp, Stores, Wrapping, spawn};
+use crate::storage::{Fault, Handle, LocalFile, Stamp, Stores, Wrapping};
 
-/// Footers fetched at once. The store's throttle decides how many are really in flight.
-const CONCURRENT_FOOTERS: usize = 256;
 const ATTEMPTS: usize = 3;
 
 /// What the tables of one session or builder share.
@@ -43,6 +47,8 @@ pub(crate) struct Environment {
     pub notices: Notices,
     /// That of the statement that is opening the table.
     pub focus: Arc<Focus>,
+    #[cfg(feature = "cluster")]
+    pub workers: Option<Arc<dyn Delegate>>,
 }
 
 /// The files of a location at one moment, each list in the order of its paths.
@@ -157,41 +163,15 @@ impl Inventory {
         let known =
             earlier.map(Self::known).or_else(|| cache?.load(&root.identity)).unwrap_or_default();
         let remembered = known.entries.len();
-        let inspector = Arc::new(Inspector::new(
-            root,
-            Interner::extending(known.set),
-            HashMap::from_iter(known.entries),
-            job.clone(),
-            Arc::clone(&environment.focus),
-        ));
-
-        let (remote, local): (Vec<_>, Vec<_>) =
-            listed.into_iter().partition(|file| matches!(file.address, Address::Object(_)));
-        let shared = Arc::clone(&inspector);
-        let mut seen: Vec<Seen> = job
-            .on_all_cores(move || {
-                local.into_par_iter().map(|file| shared.local(file)).collect::<Result<_>>()
-            })
-            .await?;
-        if !remote.is_empty() {
-            let inspect = |file: Listed| {
-                let inspector = Arc::clone(&inspector);
-                let task = spawn(async move { Ok(inspector.remote(file).await) });
-                async {
-                    task.await
-                        .map_err(|fault| fault.of(crate::storage::redact(&locations.join(", "))))?
-                }
-            };
-            seen.extend(
-                stream::iter(remote)
-                    .map(inspect)
-                    .buffer_unordered(CONCURRENT_FOOTERS)
-                    .try_collect::<Vec<_>>()
-                    .await?,
-            );
-            seen.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        }
-
+        let focus = Arc::clone(&environment.focus);
+        let inspector = Arc::new(Inspector::new(root, known, job.clone(), focus));
+        let seen = match environment {
+            #[cfg(feature = "cluster")]
+            Environment { workers: Some(workers), .. } => {
+                delegate::inspect(&inspector, listed, &**workers, options.anonymous).await?
+            }
+            _ => inspector.all(listed).await?,
+        };
         let (root, set, footers_read) = inspector.finish();
         let mut inventory = Self {
             root,

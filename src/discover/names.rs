@@ -1,5 +1,7 @@
 //! What a file's name says about it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::schema::key_value;
 
 const EXTENSIONS: [&str; 3] = ["parquet", "parq", "pq"];
@@ -8,7 +10,7 @@ const CODECS: [&str; 13] = [
     "lzo",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Role {
     /// The user named it, so it must be Parquet.
     Named,

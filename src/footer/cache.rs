@@ -6,11 +6,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use etcetera::BaseStrategy;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
-use super::{SchemaSet, Summary};
+use super::{SchemaId, SchemaSet, Summary};
 use crate::storage::Wrapping;
 
 /// Seeds the checksum, so that a file of another layout reads as damaged and is rebuilt.
@@ -28,6 +29,16 @@ pub(crate) enum Content {
     Other {
         has_magic: bool,
     },
+}
+
+impl Content {
+    /// The same, under another id for its schema.
+    pub fn renumbered(mut self, new_id: impl FnOnce(SchemaId) -> SchemaId) -> Self {
+        if let Self::Data(summary, _) = &mut self {
+            summary.schema = new_id(summary.schema);
+        }
+        self
+    }
 }
 
 /// The contents of files, each under a hash of its path, size and version.
@@ -59,6 +70,14 @@ impl FooterCache {
     /// A cache in `folder`, which is made when it is first needed.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self { folder: folder.into() }
+    }
+
+    /// The cache that the command line uses: in `MARQUETRY_CACHE_DIR`, or else in the user's cache
+    /// folder if there is one.
+    pub fn of_user() -> Option<Self> {
+        let chosen = std::env::var_os("MARQUETRY_CACHE_DIR").filter(|folder| !folder.is_empty());
+        let usual = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("marquetry"));
+        chosen.map(PathBuf::from).or_else(usual).map(Self::new)
     }
 
     /// Where the cache is.
@@ -144,13 +163,8 @@ fn encode(set: &SchemaSet, entries: &[([u8; 16], &Content)]) -> postcard::Result
         return postcard::to_stdvec(&(set, entries));
     }
     let (set, ids) = set.keeping(&used);
-    let mut entries: Vec<_> =
-        entries.iter().map(|(key, content)| (*key, (*content).clone())).collect();
-    for (_, content) in &mut entries {
-        if let Content::Data(summary, _) = content {
-            summary.schema = ids[&summary.schema];
-        }
-    }
+    let renumbered = |content: &Content| content.clone().renumbered(|id| ids[&id]);
+    let entries = entries.iter().map(|(key, content)| (*key, renumbered(content))).collect();
     postcard::to_stdvec(&Known { set, entries })
 }
 

@@ -28,6 +28,8 @@ pub(crate) struct Chunk {
     pub decoded_size: u64,
     pub(super) codec: i64,
     pub(super) has_dictionary: bool,
+    /// Whether text is too small to be anything but codes of a dictionary.
+    pub looks_coded: bool,
     pub offset_index: Option<Range<u64>>,
     pub statistics: Option<Box<ChunkStatistics>>,
 }
@@ -194,6 +196,8 @@ impl RawChunk {
             bytes,
             values: self.values,
             decoded_size: self.decoded_size(has_dictionary),
+            // Each plain string takes four bytes for its length alone.
+            looks_coded: has_dictionary && self.uncompressed / 4 < self.values,
             codec: self.codec,
             has_dictionary,
             offset_index: inside(file, self.offset_index),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
+use memchr::memmem::Finder;
 use parquet::arrow::{
     FieldLevels, PARQUET_FIELD_ID_META_KEY, ProjectionMask, parquet_to_arrow_field_levels,
     parquet_to_arrow_schema,
@@ -13,6 +14,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
+use super::search::Search;
 use super::{hint, thrift};
 use crate::guard::guard;
 
@@ -41,6 +43,10 @@ pub(crate) struct Decoding {
     pub leaves: Vec<ColumnDescPtr>,
     /// How many of the column's leaves come before these.
     pub first_leaf: u32,
+    /// For a column of plain text, what gives it as a dictionary.
+    pub coded: Option<FieldLevels>,
+    /// Set if the levels are those of a search's verdicts, which its pages must go through.
+    pub search: Option<Arc<Search>>,
 }
 
 impl StoredColumn {
@@ -64,6 +70,28 @@ impl StoredColumn {
         if path.is_empty() { self.whole.get_or_init(plan).clone() } else { plan() }
     }
 
+    /// Whether it is a string in each row, and declared as no more than that.
+    pub fn is_plain_text(&self) -> bool {
+        self.parquet.is_primitive()
+            && self.parquet.get_basic_info().converted_type() == ConvertedType::UTF8
+            && *self.field.data_type() == DataType::Utf8
+    }
+
+    /// How to decode whether each value of plain text holds `needle`.
+    pub fn searching(&self, needle: &str) -> Result<Arc<Decoding>, String> {
+        let text = self.decoding(&[])?;
+        let levels = guard(|| {
+            let verdicts = Type::primitive_type_builder("", Physical::BOOLEAN)
+                .with_repetition(self.parquet.get_basic_info().repetition());
+            let schema = descriptor(&Arc::new(verdicts.build()?))?;
+            parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), None)
+        })?;
+        let leaves = text.leaves.clone();
+        let search = Search { finder: Finder::new(needle).into_owned(), text };
+        let search = Some(Arc::new(search));
+        Ok(Arc::new(Decoding { levels, leaves, first_leaf: 0, coded: None, search }))
+    }
+
     fn plan(&self, path: &[usize]) -> Result<Decoding, String> {
         guard(|| {
             let mut first_leaf = 0;
@@ -75,11 +103,15 @@ impl StoredColumn {
                 DataType::Binary => Some(DataType::BinaryView),
                 _ => None,
             };
-            let hint = view.map(|view| Fields::from(vec![field.with_data_type(view)]));
-            let levels =
-                parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())?;
+            let levels = |hint: Option<DataType>| {
+                let hint = hint.map(|hint| Fields::from(vec![field.clone().with_data_type(hint)]));
+                parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())
+            };
+            let coded = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
             Ok::<_, ParquetError>(Decoding {
-                levels,
+                levels: levels(view)?,
+                coded: self.is_plain_text().then(|| levels(Some(coded))).transpose()?,
+                search: None,
                 leaves: schema.columns().to_vec(),
                 first_leaf,
             })

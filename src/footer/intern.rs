@@ -88,18 +88,27 @@ impl SchemaSet {
         let (mut kept, mut def_ids, mut schema_ids) =
             (Self::default(), HashMap::default(), HashMap::default());
         for &schema in used {
-            let mut copy = |&id: &DefId| {
-                let (Def { elements, leaves, .. }, (bytes, hint)) =
-                    (self.defs[id as usize], self.source(id));
-                let column =
-                    RawColumn { bytes, name: self.name(id), hint: hint.to_vec(), elements, leaves };
-                *def_ids.entry(id).or_insert_with(|| kept.push(&column))
-            };
+            let mut copy =
+                |&id: &DefId| *def_ids.entry(id).or_insert_with(|| kept.push(&self.raw(id)));
             let defs = self.schema(schema).iter().map(&mut copy).collect();
             schema_ids.insert(schema, kept.schemas.len() as SchemaId);
             kept.schemas.push(defs);
         }
         (kept, schema_ids)
+    }
+
+    /// A set of no schemas, with only `definitions`, which are numbered in their order.
+    #[cfg(feature = "cluster")]
+    pub fn only(&self, definitions: impl IntoIterator<Item = DefId>) -> Self {
+        let mut kept = Self::default();
+        definitions.into_iter().for_each(|id| _ = kept.push(&self.raw(id)));
+        kept
+    }
+
+    fn raw(&self, id: DefId) -> RawColumn<'_> {
+        let (Def { elements, leaves, .. }, (bytes, hint)) =
+            (self.defs[id as usize], self.source(id));
+        RawColumn { bytes, name: self.name(id), hint: hint.to_vec(), elements, leaves }
     }
 
     fn source(&self, id: DefId) -> (&[u8], &[u8]) {
@@ -148,6 +157,17 @@ impl Interner {
     /// The set so far, which leaves the interner empty.
     pub fn take(&self) -> SchemaSet {
         std::mem::take(&mut *self.0.write()).set
+    }
+
+    /// Takes in the schemas of a set that was made elsewhere, and gives the id of each here.
+    #[cfg(feature = "cluster")]
+    pub fn adopt(&self, set: &SchemaSet) -> Vec<SchemaId> {
+        let mut tables = self.0.write();
+        tables.index_inherited();
+        let ids: Vec<_> =
+            (0..set.def_count() as DefId).map(|id| tables.add(&set.raw(id))).collect();
+        let schemas = set.schemas.iter().map(|schema| schema.iter().map(|id| ids[*id as usize]));
+        schemas.map(|schema| tables.add_schema(schema.collect())).collect()
     }
 
     /// The id and leaf count of a footer's list of schema elements, with its hint.

@@ -11,17 +11,18 @@ use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Chunk;
 use super::thrift::Reader;
+use super::{Chunk, Pages};
 
-/// The pages of `chunk`, which holds `rows` rows of `column`.
+/// The pages of `chunk`, which holds `rows` rows of `column`. `is_sparse` says that most may be skipped.
 pub(crate) fn pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     chunk: &Chunk,
     column: &ColumnDescPtr,
     rows: u64,
     locations: Option<Vec<PageLocation>>,
-) -> Result<Box<dyn PageReader>> {
+    is_sparse: bool,
+) -> Result<Pages> {
     let codec = CompressionCodec::VARIANTS.iter().find(|codec| **codec as i64 == chunk.codec);
     let start = chunk.bytes.start as i64;
     let metadata = ColumnChunkMetaData::builder(Arc::clone(column))
@@ -31,27 +32,41 @@ pub(crate) fn pages<R: ChunkReader + 'static>(
         .set_total_compressed_size(chunk.bytes.end as i64 - start)
         .build()?;
     let flat = column.max_rep_level() == 0;
+    let open = |locations| {
+        SerializedPageReader::new(Arc::clone(&file), &metadata, rows as usize, locations)
+    };
+    let (mut inner, mut dictionary) = (open(locations)?, None);
+    if is_sparse && flat && inner.peek_next_page()?.is_some_and(|page| page.is_dict) {
+        inner.skip_next_page()?;
+        dictionary = Some(Box::new(open(None)?));
+    }
     Ok(Box::new(CheckedPages {
-        inner: SerializedPageReader::new(file, &metadata, rows as usize, locations)?,
+        inner,
+        dictionary,
+        waiting: None,
+        column: Arc::clone(column),
         values_left: if flat { rows } else { chunk.values },
         counted: true,
         flat,
-        level_runs: u8::from(!flat) + u8::from(column.max_def_level() > 0),
     }))
 }
 
-fn problem(text: &str) -> ParquetError {
+pub(super) fn problem(text: &str) -> ParquetError {
     ParquetError::General(text.to_owned())
 }
 
 struct CheckedPages<R: ChunkReader> {
     inner: SerializedPageReader<R>,
+    /// A dictionary that is put off until a page needs it. Writers give one up once it is large, so
+    /// most pages of a chunk with a large dictionary do not.
+    dictionary: Option<Box<SerializedPageReader<R>>>,
+    /// The page that needed it.
+    waiting: Option<Box<Page>>,
+    column: ColumnDescPtr,
     values_left: u64,
     /// False once a page of unknown length was skipped, which leaves `values_left` a mere bound.
     counted: bool,
     flat: bool,
-    /// How many runs of levels come before the values in a version 1 page.
-    level_runs: u8,
 }
 
 impl<R: ChunkReader> CheckedPages<R> {
@@ -60,6 +75,19 @@ impl<R: ChunkReader> CheckedPages<R> {
         self.values_left =
             left.ok_or_else(|| problem("a page has more values than its footer says"))?;
         Ok(())
+    }
+
+    fn next_unchecked(&mut self) -> Result<Option<Page>> {
+        if let Some(page) = self.waiting.take() {
+            return Ok(Some(*page));
+        }
+        let page = self.inner.get_next_page()?;
+        let encoding = page.as_ref().map(Page::encoding);
+        let needs_it =
+            matches!(encoding, Some(Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY));
+        let Some(mut dictionary) = self.dictionary.take_if(|_| needs_it) else { return Ok(page) };
+        self.waiting = page.map(Box::new);
+        dictionary.get_next_page()
     }
 
     fn is_plausible(&self, page: &Page) -> Option<bool> {
@@ -72,16 +100,35 @@ impl<R: ChunkReader> CheckedPages<R> {
             (_, Encoding::DELTA_BYTE_ARRAY) => 2,
             _ => return Some(true),
         };
-        if let Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } = page {
-            reader.take(*def_levels_byte_len as usize + *rep_levels_byte_len as usize)?;
-        } else {
-            for _ in 0..self.level_runs {
-                let length = u32::from_le_bytes(reader.take(4)?.try_into().ok()?);
-                reader.take(length as usize)?;
-            }
-        }
+        reader.take(levels_length(page, &self.column)?)?;
         let empty = reader.position() == page.buffer().len();
         Some(empty || (0..runs).all(|_| skip_deltas(&mut reader, page.num_values()).is_some()))
+    }
+}
+
+/// How many bytes of a page come before its values.
+pub(super) fn levels_length(page: &Page, column: &ColumnDescPtr) -> Option<usize> {
+    match page {
+        Page::DictionaryPage { .. } => Some(0),
+        Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
+            Some(*def_levels_byte_len as usize + *rep_levels_byte_len as usize)
+        }
+        Page::DataPage { buf, num_values, rep_level_encoding, def_level_encoding, .. } => {
+            let runs = [
+                (column.max_rep_level(), rep_level_encoding),
+                (column.max_def_level(), def_level_encoding),
+            ];
+            runs.into_iter().try_fold(0, |start: usize, (deepest, encoding)| {
+                let length = match (deepest.checked_ilog2(), encoding) {
+                    (None, _) => 0,
+                    (_, Encoding::RLE) => {
+                        4 + u32::from_le_bytes(*buf.get(start..)?.first_chunk()?) as usize
+                    }
+                    (Some(log), _) => (*num_values as usize * (log as usize + 1)).div_ceil(8),
+                };
+                Some(start + length)
+            })
+        }
     }
 }
 
@@ -112,7 +159,7 @@ impl<R: ChunkReader> PageReader for CheckedPages<R> {
         if self.values_left == 0 {
             return Ok(None);
         }
-        match self.inner.get_next_page()? {
+        match self.next_unchecked()? {
             None if self.counted => Err(problem("it has fewer values than its footer says")),
             None => Ok(None),
             Some(page) if self.is_plausible(&page) != Some(true) => {

@@ -9,6 +9,7 @@ use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, Int32Type, Int64Type, TimeUnit};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
+use serde::{Deserialize, Serialize};
 
 use super::family::{Family, holds, keeps_order};
 use super::fit::{BadValue, Misfit};
@@ -32,11 +33,13 @@ impl Loss {
 }
 
 /// A cast from one stored type that is not nested.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Cast {
+    #[serde(with = "crate::wire::by_name")]
     pub stored: DataType,
     int96: bool,
     /// The zone of times that have none.
+    #[serde(with = "crate::wire::zone")]
     naive_zone: Option<Arc<str>>,
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use super::family::Family;
 use super::merge::Input;
@@ -11,7 +12,7 @@ use super::type_names::brief_type;
 use crate::text::{MOST_NAMES, count, option, option_name};
 
 /// A column, or a field inside one, whose types in different files do not merge.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conflict {
     /// The column's name, or the field's path.
     pub column: String,
@@ -22,7 +23,7 @@ pub struct Conflict {
     kinds: Vec<(String, usize, String)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 enum Cause {
     Zones,
     Scalars,

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, n
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
+use serde::{Deserialize, Serialize};
 
 use super::merge::{list_parts, map_side};
 use super::type_names::{brief_type, children};
@@ -14,7 +15,7 @@ use crate::options::OnBadValue;
 use crate::text::{count, option, option_name};
 
 /// How one of a column's stored types becomes the table's.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Fit {
     /// The file has the null type here.
     Nulls,
@@ -23,7 +24,7 @@ pub(crate) enum Fit {
     Struct(Vec<(usize, usize, Fit)>),
     List(Box<Fit>),
     Map(Box<[Fit; 2]>),
-    Conflict(Arc<Conflict>),
+    Conflict(#[serde(with = "crate::wire::shared")] Arc<Conflict>),
 }
 
 /// Why values do not fit.

@@ -24,7 +24,7 @@ pub(crate) use contract::Terms;
 pub(crate) use family::{are_akin, common_type, keeps_order};
 pub(crate) use fit::{Fit, Misfit};
 pub(crate) use merge::Finding;
-pub(crate) use model::{Form, MergedColumn, Model};
+pub(crate) use model::{Form, Holder, MergedColumn, Model};
 pub(crate) use names::fold;
 pub(crate) use partition::{NULL_FOLDER, Partitions, PathValues, key_value};
 pub(crate) use raw::{NANOS_PER_DAY, nanos_per, null_under, relabel};

@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::family::Family;
 use super::merge::{Input, Merger, Place};
@@ -73,7 +74,7 @@ pub(crate) struct Form {
 }
 
 /// A place where a schema holds a wanted column.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Holder {
     /// Which of the wanted columns it is.
     pub wanted: usize,
@@ -142,11 +143,21 @@ impl Model {
 
     /// For each of [`Self::schemas`], where it holds the `wanted` columns.
     pub fn holders(&self, wanted: &[u32]) -> impl Iterator<Item = Vec<Holder>> {
+        self.holders_among(wanted, |_| true).map(|(_, holders)| holders)
+    }
+
+    /// The same for the schemas that `is_needed` picks.
+    pub fn holders_among<F: Fn(SchemaId) -> bool>(
+        &self,
+        wanted: &[u32],
+        is_needed: F,
+    ) -> impl Iterator<Item = (SchemaId, Vec<Holder>)> + use<'_, F> {
         const UNWANTED: u32 = u32::MAX;
         let mut place = vec![UNWANTED; self.matching.len()];
         wanted.iter().enumerate().for_each(|(at, column)| place[*column as usize] = at as u32);
         let any = !wanted.is_empty();
-        self.schemas.iter().enumerate().map(move |(at, used)| {
+        let needed = self.schemas.iter().enumerate().filter(move |(_, used)| is_needed(used.id));
+        needed.map(move |(at, used)| {
             let defs = if any { self.set.schema(used.id) } else { &[] };
             let (mut holders, mut first_leaf) = (Vec::new(), 0);
             for (column, &def) in self.matching.columns(1 + at, defs).zip(defs) {
@@ -155,7 +166,7 @@ impl Model {
                 }
                 first_leaf += self.set.leaves(def);
             }
-            holders
+            (used.id, holders)
         })
     }
 

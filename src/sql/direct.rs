@@ -128,7 +128,7 @@ fn own_filters(scan: &TableScan) -> Result<(Vec<Expr>, Vec<u32>)> {
     let (view, mut columns) = (source_as_provider(&scan.source)?, Vec::new());
     let mut own_name = |column: &Column| {
         let at = view.schema().index_of(&column.name).ok()?;
-        let own = &view.downcast_ref::<MergedTable>()?.columns[at];
+        let own = &view.downcast_ref::<MergedTable>()?.columns()[at];
         columns.push(own.id);
         Some(own.field.name().clone())
     };

@@ -26,8 +26,10 @@ mod usage;
 mod vector;
 mod visible;
 
-pub use register::{Settings, register, register_with};
+pub use register::{register, register_with};
 pub use session::Session;
 pub(crate) use text_files::is_text_file;
+#[cfg(feature = "cluster")]
+pub(crate) use vector::ColumnVector;
 #[cfg(feature = "cli")]
 pub(crate) use {call::table_functions, functions::columns_of, parse::tokens};

@@ -16,13 +16,14 @@ use datafusion::sql::sqlparser::ast::{self, Query};
 use super::describe::describe;
 use super::plain::Plain;
 use super::prepare::{Opened, Opener};
-use super::register::{Settings, install};
+use super::register::install;
 use super::vector::ColumnVector;
 use super::{copy, direct, parse, sugar, summarize};
 use crate::discover::Progress;
 use crate::error::Result;
 use crate::notice::Notices;
-use crate::table::{LiveTable, MergedTable, Source, in_file_order};
+use crate::resources::Resources;
+use crate::table::{LiveTable, MergedTable, Settings, Source, in_file_order};
 
 /// Runs SQL over merged tables.
 ///
@@ -52,7 +53,7 @@ pub struct Session {
 impl Session {
     /// A session with default settings.
     pub fn new() -> Result<Self> {
-        Self::with(SessionContext::new_with_config(Self::config()), Settings::default())
+        Self::with(Resources::default().context()?, Settings::default())
     }
 
     /// The DataFusion configuration that [`Self::new`] uses.
@@ -150,6 +151,8 @@ impl Session {
         if let Some(query) = query_of(&opened.statement)
             && let Some(plan) = direct::plan(opened, query).await?
         {
+            #[cfg(feature = "cluster")]
+            let plan = crate::cluster::spread(plan, opened.state).await?;
             return Ok(plan);
         }
         let mut logical = opened.plan().await?;

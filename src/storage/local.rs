@@ -2,18 +2,21 @@
 
 use std::fs::{File, Metadata};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use arrow::datatypes::ToByteSlice;
 use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Fault;
 
 /// One version of a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub size: u64,
     pub version: u64,
@@ -70,8 +73,17 @@ impl LocalFile {
         if range.end > self.stamp.size {
             return Err(Fault::Unreadable("it is cut short".to_owned()));
         }
-        let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
-        self.file.read_exact_at(&mut bytes, range.start)?;
+        let length = range.end.saturating_sub(range.start) as usize;
+        // Unlike `read_exact_at`, this needs no zeros to be written first.
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let offset = range.start + bytes.len() as u64;
+            let read = retry_on_intr(|| pread(&self.file, spare_capacity(&mut bytes), offset));
+            if read.map_err(std::io::Error::from)? == 0 {
+                return Err(Fault::Changed);
+            }
+        }
+        bytes.truncate(length);
         Ok(bytes.into())
     }
 }

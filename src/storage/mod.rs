@@ -6,6 +6,8 @@ mod cloud;
 mod handle;
 mod local;
 mod object;
+#[cfg(feature = "cluster")]
+mod reach;
 mod remote;
 mod runtime;
 mod stores;
@@ -16,6 +18,8 @@ pub(crate) use blocks::Blocks;
 pub(crate) use handle::Handle;
 pub(crate) use local::{LocalFile, Stamp};
 pub(crate) use object::Object;
+#[cfg(feature = "cluster")]
+pub(crate) use reach::Reach;
 pub(crate) use remote::Remote;
 pub(crate) use runtime::{block_on, finish_in_background, spawn, wait_for_background};
 pub(crate) use stores::{Stores, redact, split_url};

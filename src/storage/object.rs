@@ -33,14 +33,17 @@ pub(crate) struct Object {
 impl Object {
     pub fn listed(remote: &Arc<Remote>, meta: ObjectMeta) -> Self {
         let stamp = stamp(&meta);
-        Self {
-            remote: Arc::clone(remote),
-            key: meta.location,
-            etag: meta.e_tag,
-            stamp,
-            tail: Mutex::default(),
-            whole_only: false,
-        }
+        Self::known(remote, meta.location, meta.e_tag, stamp)
+    }
+
+    pub fn known(remote: &Arc<Remote>, key: Path, etag: Option<String>, stamp: Stamp) -> Self {
+        let remote = Arc::clone(remote);
+        Self { remote, key, etag, stamp, tail: Mutex::default(), whole_only: false }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn etag(&self) -> Option<String> {
+        self.etag.clone()
     }
 
     /// Asks a store about one object.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::StringViewArray;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -86,10 +85,8 @@ impl LongTable {
                 .chain(own.map(Arc::new))
                 .collect_vec(),
         );
-        let names =
-            Arc::new(StringViewArray::from_iter_values(cells.iter().map(|cell| cell.field.name())));
-        let long = Long { keys: keys.len(), names, schema: Arc::new(schema) };
-        Ok(Self { snapshot, columns: columns.into_iter().map(Arc::new).collect(), long })
+        let columns: Arc<[_]> = columns.into_iter().map(Arc::new).collect();
+        Ok(Self { snapshot, long: Long::new(keys.len(), &columns, Arc::new(schema)), columns })
     }
 }
 

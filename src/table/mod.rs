@@ -1,15 +1,24 @@
 //! The merged table as DataFusion sees it.
 
 mod builder;
+mod grouping;
 mod live;
 mod long;
 mod provider;
 mod scan;
 mod snapshot;
+mod step;
 
-pub use builder::TableBuilder;
+pub use builder::{Settings, TableBuilder};
+pub(crate) use grouping::UseCodes;
 pub(crate) use live::LiveTable;
 pub(crate) use long::LongTable;
 pub use provider::MergedTable;
 pub(crate) use scan::{compact, contradictions, files_with_nulls, in_file_order};
 pub(crate) use snapshot::{Snapshot, Source};
+#[cfg(feature = "cluster")]
+pub(crate) use {
+    grouping::GroupByCodes,
+    scan::{Scan, Spreading, Task, take_in_metrics},
+    step::{Node, Operator, Step},
+};

@@ -1,7 +1,7 @@
 //! The `TableProvider`.
 
 use std::ffi::OsStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -13,6 +13,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::{Snapshot, TableBuilder, scan};
 use crate::error::Result;
 use crate::notice::Notices;
+use crate::options::Options;
 use crate::schema::MergedColumn;
 
 /// Parquet files as one table, however much they disagree.
@@ -39,8 +40,29 @@ use crate::schema::MergedColumn;
 #[derive(Clone)]
 pub struct MergedTable {
     pub(crate) snapshot: Arc<Snapshot>,
-    pub(crate) columns: Arc<[Arc<MergedColumn>]>,
+    /// Worked out when first needed, since a `Session` merges only the columns that a statement names.
+    merged: Arc<OnceLock<Merged>>,
+}
+
+struct Merged {
+    columns: Vec<Arc<MergedColumn>>,
     schema: SchemaRef,
+}
+
+impl Merged {
+    fn new<'a>(
+        snapshot: &Snapshot,
+        columns: &[u32],
+        spelling: impl Fn(&str) -> Option<&'a str>,
+    ) -> Self {
+        let columns: Vec<_> = snapshot.merge(columns).into_iter().map(Arc::new).collect();
+        let respell = |field: &FieldRef| match spelling(field.name()) {
+            Some(name) if name != field.name() => Arc::new(field.as_ref().clone().with_name(name)),
+            _ => Arc::clone(field),
+        };
+        let fields: Vec<_> = columns.iter().map(|column| respell(&column.field)).collect();
+        Self { columns, schema: Arc::new(Schema::new(fields)) }
+    }
 }
 
 impl MergedTable {
@@ -64,6 +86,11 @@ impl MergedTable {
         &self.snapshot.source.environment.notices
     }
 
+    /// The options that it was opened with.
+    pub fn options(&self) -> &Options {
+        &self.snapshot.source.options
+    }
+
     /// How many data files the table has, sound or not.
     pub fn file_count(&self) -> usize {
         self.snapshot.inventory.files.len()
@@ -75,8 +102,8 @@ impl MergedTable {
     }
 
     pub(crate) fn whole(snapshot: Arc<Snapshot>) -> Result<Self> {
-        let columns = snapshot.model.columns();
-        Self::view(Arc::clone(&snapshot), columns, |_| None)
+        snapshot.require_columns()?;
+        Ok(Self { snapshot, merged: Arc::default() })
     }
 
     /// A table of only `columns`, some of which `spelling` may give another letter case.
@@ -86,14 +113,24 @@ impl MergedTable {
         spelling: impl Fn(&str) -> Option<&'a str>,
     ) -> Result<Self> {
         snapshot.require_columns()?;
-        let columns: Arc<[_]> = snapshot.merge(columns).into_iter().map(Arc::new).collect();
-        let respell = |field: &FieldRef| match spelling(field.name()) {
-            Some(name) if name != field.name() => Arc::new(field.as_ref().clone().with_name(name)),
-            _ => Arc::clone(field),
-        };
-        let schema =
-            Schema::new(columns.iter().map(|column| respell(&column.field)).collect::<Vec<_>>());
-        Ok(Self { snapshot, columns, schema: Arc::new(schema) })
+        let merged = Arc::new(Merged::new(&snapshot, columns, spelling).into());
+        Ok(Self { snapshot, merged })
+    }
+
+    pub(crate) fn columns(&self) -> &[Arc<MergedColumn>] {
+        &self.merged().columns
+    }
+
+    fn merged(&self) -> &Merged {
+        let all = || Merged::new(&self.snapshot, self.snapshot.model.columns(), |_| None);
+        self.merged.get_or_init(all)
+    }
+}
+
+/// Its location, and how many files, rows, columns and schemas it has.
+impl std::fmt::Display for MergedTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.snapshot.inventory.root.name, self.snapshot.totals())
     }
 }
 
@@ -106,7 +143,7 @@ impl std::fmt::Debug for MergedTable {
 #[async_trait]
 impl TableProvider for MergedTable {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
+        Arc::clone(&self.merged().schema)
     }
 
     fn table_type(&self) -> TableType {

@@ -200,12 +200,7 @@ impl crate::MergedTable {
     /// # }
     /// ```
     pub async fn compact(&self, destination: &str, options: WriteOptions) -> Result<Written> {
-        self.compact_in(
-            &datafusion::prelude::SessionContext::new_with_config(crate::Session::config()).state(),
-            destination,
-            options,
-        )
-        .await
+        self.compact_in(&crate::Resources::default().context()?.state(), destination, options).await
     }
 
     pub(crate) async fn compact_in(

@@ -14,8 +14,8 @@ const FRAME: usize = 3;
 
 #[derive(Clone)]
 pub(super) struct Cell {
-    text: String,
-    style: &'static str,
+    pub text: String,
+    pub style: &'static str,
 }
 
 impl Cell {

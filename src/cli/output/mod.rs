@@ -1,6 +1,7 @@
 //! Prints results as they arrive.
 
 mod grid;
+mod preview;
 mod table;
 
 use std::io::{self, IsTerminal, Write};
@@ -9,6 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
 
+pub use self::preview::Preview;
 use self::table::Table;
 use super::failure::Failure;
 use super::terminal;

@@ -19,7 +19,9 @@ const SIDEWAYS_ROWS: usize = 1;
 
 /// Keeps only the rows that it will show, so that a long result takes no memory.
 pub(in crate::cli) struct Table {
-    schema: SchemaRef,
+    pub schema: SchemaRef,
+    /// Whether the result has more rows than were added.
+    pub goes_on: bool,
     look: Look,
     head: Vec<RecordBatch>,
     tail: VecDeque<RecordBatch>,
@@ -29,7 +31,8 @@ pub(in crate::cli) struct Table {
 
 impl Table {
     pub fn new(schema: SchemaRef, look: Look) -> Self {
-        Self { schema, look, head: Vec::new(), tail: VecDeque::new(), tail_rows: 0, rows: 0 }
+        let (head, tail) = (Vec::new(), VecDeque::new());
+        Self { schema, goes_on: false, look, head, tail, tail_rows: 0, rows: 0 }
     }
 
     pub fn add(&mut self, batch: &RecordBatch) {
@@ -53,27 +56,35 @@ impl Table {
             return Ok(plans);
         }
         let columns = self.schema.fields().len();
-        let rows_shown = self.rows.min(self.look.max_rows);
-        let gap = (rows_shown < self.rows).then(|| self.look.max_rows.div_ceil(2));
-        let grid = Grid::fit(columns, gap, self.look, |at| self.column(at))?;
+        let grid = Grid::fit(columns, self.gap(), self.look, |at| self.column(at))?;
         let (grid, columns_shown) = match grid.shown() {
             fitting if fitting < columns && (1..=SIDEWAYS_ROWS).contains(&self.rows) => {
                 self.sideways()?
             }
             fitting => (grid, fitting),
         };
+        Ok(grid.draw(&self.footer(columns_shown)))
+    }
+
+    /// How many of the shown rows come before those that are left out, if any are.
+    pub(super) fn gap(&self) -> Option<usize> {
+        (self.rows > self.look.max_rows).then(|| self.look.max_rows.div_ceil(2))
+    }
+
+    pub(super) fn footer(&self, columns_shown: usize) -> String {
         let part = |all: usize, shown: usize, noun: &str| match shown < all {
             true => format!("{} ({} shown)", count(all, noun), thousands(shown as u64)),
             false => count(all, noun),
         };
-        Ok(grid.draw(&format!(
-            "{}, {}",
-            part(self.rows, rows_shown, "row"),
-            part(columns, columns_shown, "column")
-        )))
+        format!(
+            "{}{}, {}",
+            if self.goes_on { "the first " } else { "" },
+            part(self.rows, self.look.max_rows, "row"),
+            part(self.schema.fields().len(), columns_shown, "column")
+        )
     }
 
-    fn column(&self, at: usize) -> Result<Column> {
+    pub(super) fn column(&self, at: usize) -> Result<Column> {
         let field = self.schema.field(at);
         let header = [
             Cell::new(&harmless(field.name(), &[]), BOLD),
@@ -122,7 +133,7 @@ impl Table {
     }
 
     /// The result of `EXPLAIN`, whose lines would be of no use cut short.
-    fn plans(&self) -> Result<Option<String>> {
+    pub(super) fn plans(&self) -> Result<Option<String>> {
         if !self.schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]) {
             return Ok(None);
         }

@@ -43,7 +43,7 @@ pub(super) struct Bounds {
 pub(super) fn bounds(plan: &Plan, slot: usize, zones: &[Zone<'_>]) -> Option<Bounds> {
     const UNKNOWN: (usize, usize) = (0, 0);
     let slot = &plan.slots[slot];
-    if slot.wanted == Wanted::RowIndex {
+    if matches!(slot.wanted, Wanted::RowIndex | Wanted::Search(..)) {
         return None;
     }
     let to = &slot.data_type;

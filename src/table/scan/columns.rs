@@ -15,14 +15,15 @@ use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
+use parquet::errors::ParquetError;
 
-use super::chain::Chain;
+use super::coded::{Memo, with_views};
 use super::piece::Piece;
 use super::plan::{Held, Plan};
 use super::slots::{Slot, Wanted};
 use crate::error::{Error, Result};
+use crate::footer::{Decoding, decoder};
 use crate::guard::guard;
-use crate::notice::Notice;
 use crate::schema::{Loss, Misfit, null_under};
 use crate::storage::Blocks;
 
@@ -45,6 +46,7 @@ pub(super) struct Columns<'a> {
     holders: Vec<Vec<(usize, Held)>>,
     /// A lone piece's decoders, by slot, between batches.
     decoders: HashMap<usize, ParquetRecordBatchReader>,
+    entries: HashMap<usize, Memo<ArrayRef>>,
     row_indexes: Option<Box<dyn Iterator<Item = i64> + Send + Sync>>,
 }
 
@@ -89,11 +91,13 @@ impl<'a> Columns<'a> {
             starts,
             holders,
             decoders,
+            entries: HashMap::default(),
             row_indexes: None,
         })
     }
 
-    /// The next batch's arrays, which have `batch_rows` rows unless fewer are left.
+    /// The next batch's arrays, which have `batch_rows` rows unless fewer are left. A slot that
+    /// [may be coded](Slot::may_be_coded) is a dictionary where its chunk is one.
     pub fn next(&mut self) -> Result<Vec<ArrayRef>> {
         let rows = self.advance();
         let mut nulls: HashMap<&DataType, ArrayRef> = HashMap::default();
@@ -230,13 +234,9 @@ impl<'a> Columns<'a> {
                 .into_iter()
                 .filter(|(values, _)| *values > 0)
             {
-                let (column, file) = (self.plan.slots[slot].name.clone(), self.file_name(part));
-                self.plan.snapshot.notify(Notice::BadValues {
-                    column,
-                    values: values as u64,
-                    rounded,
-                    file,
-                });
+                let Plan { snapshot, slots, metrics, .. } = self.plan;
+                let (column, file) = (&slots[slot].name, self.file_name(part));
+                metrics.count_bad_values(snapshot, column, file, values, rounded);
             }
         }
         Ok((parts, arrays))
@@ -276,6 +276,30 @@ impl<'a> Columns<'a> {
         self.plan.snapshot.file_name(self.pieces[part[0].0].group.file)
     }
 
+    /// One decoder for the chunks of all of `part`.
+    fn decoder(
+        &self,
+        part: &[(usize, Held)],
+        decoding: &Arc<Decoding>,
+        batch_rows: usize,
+    ) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let (part, is_sparse) = (Arc::<[_]>::from(part), self.selection.is_some());
+        let chunks = |leaf: usize| {
+            let (pieces, streamed) = (Arc::clone(&self.pieces), self.streamed.clone());
+            let (part, decoding) = (Arc::clone(&part), Arc::clone(decoding));
+            (0..part.len()).map(move |at| {
+                let (piece, held) = part[at];
+                pieces[piece].pages(streamed.as_ref(), held.chunk, &decoding, leaf, is_sparse)
+            })
+        };
+        let held = part[0].1;
+        let is_coded = self.plan.slots[held.slot].may_be_coded
+            && matches!(&self.pieces[..], [alone] if alone.chunks[held.chunk].looks_coded);
+        let levels = decoding.coded.as_ref().filter(|_| is_coded).unwrap_or(&decoding.levels);
+        let rows = part.iter().map(|(piece, _)| self.pieces[*piece].group.rows as usize).sum();
+        decoder(levels, rows, chunks, batch_rows, self.selection.clone())
+    }
+
     /// The next values of one slot in some pieces that have one form of it.
     fn decode(&mut self, part: &[(usize, Held)], rows: usize) -> Result<(ArrayRef, Loss)> {
         let (plan, held) = (self.plan, part[0].1);
@@ -286,21 +310,7 @@ impl<'a> Columns<'a> {
             let read = plan.read(&held).map_err(str::to_owned)?;
             let mut decoder = match self.decoders.remove(&held.slot) {
                 Some(decoder) => decoder,
-                None => {
-                    let chain = Chain {
-                        pieces: Arc::clone(&self.pieces),
-                        streamed: self.streamed.clone(),
-                        part: part.into(),
-                        leaves: &read.decoding.leaves,
-                    };
-                    ParquetRecordBatchReader::try_new_with_row_groups(
-                        &read.decoding.levels,
-                        &chain,
-                        rows,
-                        self.selection.clone(),
-                    )
-                    .map_err(plain)?
-                }
+                None => self.decoder(part, &read.decoding, rows).map_err(plain)?,
             };
             let batch =
                 decoder.next().transpose().map_err(plain)?.filter(|batch| batch.num_rows() == rows);
@@ -311,6 +321,10 @@ impl<'a> Columns<'a> {
             }
             if self.rows_left > 0 {
                 self.decoders.insert(held.slot, decoder);
+            }
+            if let DataType::Dictionary(..) = array.data_type() {
+                let memo = self.entries.entry(held.slot).or_default();
+                return with_views(&array, memo).map(Ok).map_err(plain);
             }
             Ok::<_, String>(read.fit.apply(&array, &slot.data_type, &mut loss))
         });

@@ -36,7 +36,7 @@ where
     let request = Request::all(Arc::clone(snapshot), columns, schema, BATCH_ROWS);
     let (plan, threads) =
         (Arc::new(Plan::for_survey(&request, None)?), rayon::current_num_threads());
-    let work = units::cut(snapshot, files, threads, None);
+    let work = units::cut(snapshot, files, threads, 1, None);
     let of_unit = |unit: usize| {
         let (plan, look) = (Arc::clone(&plan), look.clone());
         let mut pieces = work.units[unit].groups.iter().copied().map(Piece::new).collect_vec();

@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::expressions::{BinaryExpr, DynamicFilterPhysicalExpr, Literal};
-use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt};
 use datafusion::physical_expr_common::physical_expr::{
     is_volatile, snapshot_generation, snapshot_physical_expr,
 };
+use foldhash::HashMap;
+use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::plan::slot_schema;
+use super::coded::{Memo, decoded, passing_by_entry};
+use super::plan::{batch, slot_schema};
 use super::prune::Pruner;
 use super::slots::Slot;
 use crate::error::Result;
@@ -34,10 +37,29 @@ pub(super) struct Filter {
     pub by_shared_keys: Vec<PhysicalExprRef>,
     /// Every row must pass this.
     required: Option<PhysicalExprRef>,
+    /// The same in parts: those that each read one slot of text, and the rest.
+    by_text: Vec<ByText>,
+    rest: Option<PhysicalExprRef>,
     /// Dynamic filters, which only save work, each with whether it is known to come from a top-k.
     optional: Vec<(PhysicalExprRef, bool)>,
     /// The dynamic filters' generation, and what followed from them then.
     current: Mutex<Option<(u64, Arc<Current>)>>,
+}
+
+/// The filters on a slot of text that no other filter reads.
+struct ByText {
+    slot: usize,
+    /// It reads the slot as the one column of `schema`.
+    filter: PhysicalExprRef,
+    schema: SchemaRef,
+}
+
+/// What one run of batches has learnt about the filters.
+#[derive(Default)]
+pub(super) struct Learnt {
+    /// The batches for which optional filters are still left out, after they did not earn their cost.
+    pause: u32,
+    verdicts: HashMap<usize, Memo<Vec<bool>>>,
 }
 
 /// The filters at one moment.
@@ -72,8 +94,27 @@ impl Filter {
         let is_top_k = |filter: &PhysicalExprRef| {
             !sorted_by.is_empty() && filter.children().into_iter().eq(sorted_by)
         };
+        let (schema, mut rest) = (slot_schema(slots, |_| true), required.clone());
+        let mut by_text = Vec::new();
+        for slot in slots.iter().positions(Slot::is_stored_text) {
+            let reads = |filter: &&PhysicalExprRef| {
+                collect_columns(filter).iter().any(|column| column.index() == slot)
+            };
+            let is_alone = |filter| !is_volatile(filter) && collect_columns(filter).len() == 1;
+            let alone = Arc::new(Schema::new(vec![schema.field(slot).clone()]));
+            if !optional.iter().any(|filter| reads(&filter))
+                && rest.iter().filter(reads).all(is_alone)
+                && let Some(filter) = conjunction_opt(rest.iter().filter(reads).cloned())
+                && let Ok(filter) = reassign_expr_columns(filter, &alone)
+            {
+                rest.retain(|filter| !reads(&filter));
+                by_text.push(ByText { slot, filter, schema: alone });
+            }
+        }
         Self {
-            schema: slot_schema(slots, |_| true),
+            schema,
+            by_text,
+            rest: conjunction_opt(rest),
             by_path,
             by_shared_keys: required.iter().filter(is_on_keys).cloned().collect(),
             required: conjunction_opt(required),
@@ -83,6 +124,11 @@ impl Filter {
                 .collect(),
             current: Mutex::default(),
         }
+    }
+
+    /// The slots whose filters can be evaluated on a dictionary.
+    pub fn coded_slots(&self) -> impl Iterator<Item = usize> {
+        self.by_text.iter().map(|part| part.slot)
     }
 
     pub fn has_top_k(&self) -> bool {
@@ -119,30 +165,69 @@ impl Filter {
         Ok(Arc::clone(&current.insert((generation, Arc::new(fresh))).1))
     }
 
-    /// The rows of `batch` that pass, or `None` if there is nothing to test. `rest` counts down the
-    /// batches for which optional filters are left out, after they did not earn their cost.
+    /// Which of `rows` rows of the filter's slots pass, or `None` if there is nothing to test.
     pub fn test(
         &self,
-        batch: impl FnOnce() -> Result<RecordBatch>,
-        rest: &mut u32,
+        arrays: &[ArrayRef],
+        rows: usize,
+        learnt: &mut Learnt,
     ) -> Result<Option<BooleanBuffer>> {
-        *rest = rest.saturating_sub(1);
-        let optional = if self.optional.is_empty() || *rest > 0 {
+        learnt.pause = learnt.pause.saturating_sub(1);
+        let optional = if self.optional.is_empty() || learnt.pause > 0 {
             None
         } else {
             self.current()?.optional.clone()
         };
-        if self.required.is_none() && optional.is_none() {
-            return Ok(None);
-        }
-        let batch = batch()?;
-        let required = self.required.as_ref().map(|filter| passing(filter, &batch)).transpose()?;
+        let plain = || {
+            let arrays = arrays.iter().zip(self.schema.fields());
+            let arrays = arrays.map(|(array, field)| decoded(array, field.data_type()));
+            batch(&self.schema, arrays.try_collect()?, rows)
+        };
+        let required = self.required.as_ref().map(|whole| {
+            // A part may fail on rows that an earlier one removes. The whole then has the last word.
+            let in_parts = self.in_parts(arrays, rows, learnt).ok().flatten();
+            in_parts.map_or_else(|| passing(whole, &plain()?), Ok)
+        });
+        let required = required.transpose()?;
         // An optional filter may fail on rows that the required one removes. It is then of no use.
-        let optional = optional.and_then(|filter| passing(&filter, &batch).ok());
-        if optional.as_ref().is_some_and(|passed| passed.count_set_bits() * 2 > batch.num_rows()) {
-            *rest = 16;
+        let optional = optional.and_then(|filter| passing(&filter, &plain().ok()?).ok());
+        if optional.as_ref().is_some_and(|passed| passed.count_set_bits() * 2 > rows) {
+            learnt.pause = 16;
         }
         Ok(required.into_iter().chain(optional).reduce(|a, b| &a & &b))
+    }
+
+    /// The rows that pass the required filters, if dictionaries offer a quicker way to find them.
+    fn in_parts(
+        &self,
+        arrays: &[ArrayRef],
+        rows: usize,
+        learnt: &mut Learnt,
+    ) -> Result<Option<BooleanBuffer>> {
+        let coded = |part: &ByText| arrays[part.slot].as_dictionary_opt();
+        if !self.by_text.iter().any(|part| coded(part).is_some()) {
+            return Ok(None);
+        }
+        let mut passed = BooleanBuffer::new_set(rows);
+        for part in &self.by_text {
+            let ByText { slot, filter, schema } = part;
+            let memo = learnt.verdicts.entry(*slot).or_default();
+            passed &= &match coded(part) {
+                Some(coded) => passing_by_entry(filter, schema, coded, memo)?,
+                None => passing(filter, &batch(schema, vec![Arc::clone(&arrays[*slot])], rows)?)?,
+            };
+        }
+        if let Some(rest) = self.rest.as_ref().filter(|_| passed.count_set_bits() > 0) {
+            let (mut fields, mut arrays) = (self.schema.fields().to_vec(), arrays.to_vec());
+            for (slot, (field, array)) in fields.iter_mut().zip(&mut arrays).enumerate() {
+                match self.coded_slots().contains(&slot) {
+                    true => Arc::make_mut(field).set_data_type(array.data_type().clone()),
+                    false => *array = decoded(array, field.data_type())?,
+                }
+            }
+            passed &= &passing(rest, &batch(&Arc::new(Schema::new(fields)), arrays, rows)?)?;
+        }
+        Ok(Some(passed))
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringViewArray, UInt32Array};
 use arrow::compute::{concat, filter, is_not_null, take};
+use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
 use super::columns::Columns;
@@ -11,6 +12,7 @@ use super::piece::Piece;
 use super::plan::{Plan, batch};
 use super::schedule::Outlet;
 use crate::error::Result;
+use crate::schema::MergedColumn;
 
 /// A scan whose first `keys` slots are repeated for each cell of the others.
 #[derive(Debug, Clone)]
@@ -19,7 +21,14 @@ pub(crate) struct Long {
     /// The names of the other slots.
     pub names: Arc<StringViewArray>,
     /// The keys, `name` and `value`.
-    pub schema: arrow::datatypes::SchemaRef,
+    pub schema: SchemaRef,
+}
+
+impl Long {
+    pub fn new(keys: usize, columns: &[Arc<MergedColumn>], schema: SchemaRef) -> Self {
+        let names = columns.iter().skip(keys).map(|cell| cell.field.name());
+        Self { keys, names: Arc::new(StringViewArray::from_iter_values(names)), schema }
+    }
 }
 
 #[derive(Default)]

@@ -5,7 +5,7 @@
 
 mod bloom;
 mod bounds;
-mod chain;
+mod coded;
 mod columns;
 mod examine;
 mod filter;
@@ -18,10 +18,14 @@ mod prune;
 mod read;
 mod run;
 mod schedule;
+#[cfg(feature = "cluster")]
+mod share;
 mod slots;
 mod source;
 mod substring;
 mod survey;
+#[cfg(feature = "cluster")]
+mod task;
 mod units;
 
 use std::sync::Arc;
@@ -37,12 +41,16 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+pub(super) use self::coded::decoded;
 pub(crate) use self::examine::{contradictions, files_with_nulls};
 pub(super) use self::long::Long;
 use self::plan::{Plan, Request};
 pub(crate) use self::run::compact;
 use self::source::ScanSource;
 pub(crate) use self::source::in_file_order;
+pub(super) use self::source::with_codes;
+#[cfg(feature = "cluster")]
+pub(crate) use self::{metrics::take_in_metrics, share::Scan, task::Task};
 use super::{LongTable, MergedTable};
 use crate::error::Result;
 use crate::notice::Notice;
@@ -50,6 +58,18 @@ use crate::schema::Finding;
 
 /// Where nobody asked for statistics, they are still gathered for a scan this small.
 const CHEAP_SURVEY: (usize, usize) = (4, 256);
+
+/// Beyond this many row groups, workers scan sooner than their client reads the statistics alone.
+const LONGEST_SURVEY_BESIDE_WORKERS: usize = 4096;
+
+/// In a session's configuration, says that its scans will be dealt out to this many tasks.
+pub(crate) struct Spreading {
+    pub tasks: usize,
+}
+
+fn tasks_of(state: &dyn Session) -> usize {
+    state.config().get_extension::<Spreading>().map_or(1, |spreading| spreading.tasks)
+}
 
 pub(super) async fn plan(
     table: &MergedTable,
@@ -75,7 +95,7 @@ pub(super) async fn plan(
         .map(|filter| state.create_physical_expr(unnormalize_col(filter.clone()), &filter_schema));
     let mut request = Request {
         snapshot: Arc::clone(snapshot),
-        columns: order.iter().map(|column| Arc::clone(&table.columns[*column])).collect(),
+        columns: order.iter().map(|column| Arc::clone(&table.columns()[*column])).collect(),
         projection: (order != projected).then(|| {
             let places: Vec<_> =
                 projected.iter().filter_map(|column| wanted.get_index_of(column)).collect();
@@ -85,6 +105,7 @@ pub(super) async fn plan(
         filters: physical.collect::<Result<_, _>>()?,
         order: Vec::new(),
         long: None,
+        sent_holders: None,
         batch_rows: state.config().batch_size(),
     };
     for finding in request.columns.iter().flat_map(|column| &column.findings) {
@@ -102,7 +123,7 @@ pub(super) async fn plan(
     request.batch_rows = request.batch_rows.min(limit.unwrap_or(usize::MAX)).max(1);
     // The first rows are the same ones every time, and in order.
     let threads = if limit.is_some() { 1 } else { state.config().target_partitions() };
-    let work = units::cut(snapshot, &files, threads, limit);
+    let work = units::cut(snapshot, &files, threads, tasks_of(state), limit);
 
     let mut statistics = Statistics::new_unknown(&request.schema);
     let cheap = request.columns.len() <= CHEAP_SURVEY.0
@@ -110,6 +131,7 @@ pub(super) async fn plan(
         && !work.is_remote;
     if request.filters.is_empty()
         && limit.is_none()
+        && (work.tasks == 1 || work.row_groups <= LONGEST_SURVEY_BESIDE_WORKERS)
         && (cheap || !args.statistics_requests().is_empty())
     {
         let plan = Arc::new(Plan::for_survey(&request, None)?);
@@ -145,6 +167,7 @@ pub(super) fn plan_long(
         &table.snapshot,
         &request.settle_path_filters()?,
         config.target_partitions(),
+        tasks_of(state),
         None,
     );
     let request = Request { filters: Vec::new(), long: Some(table.long.clone()), ..request };

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use parquet::arrow::arrow_reader::RowSelection;
+use parquet::errors::ParquetError;
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::bounds::{Bounds, Zone, bounds};
 use super::plan::{Held, Plan};
 use super::units::Group;
 use crate::error::{Error, Result};
-use crate::footer::{Chunk, ChunkStatistics};
+use crate::footer::{Chunk, ChunkStatistics, Decoding, Pages, pages};
 use crate::storage::{Blocks, Fault, Handle};
 
 /// A local file's data up to this size is read with its footer, which costs less than opening it again.
@@ -68,6 +69,27 @@ impl Piece {
             handle.verify().and(blocks)
         };
         fetch.await.map_err(|fault| self.failed(plan, fault))
+    }
+
+    /// The pages of one leaf of the slot whose chunks start at `first`.
+    pub fn pages(
+        &self,
+        streamed: Option<&Arc<Blocks>>,
+        first: usize,
+        decoding: &Decoding,
+        leaf: usize,
+        is_sparse: bool,
+    ) -> Result<Pages, ParquetError> {
+        let data = self.data.as_ref().or(streamed);
+        let data =
+            data.ok_or_else(|| ParquetError::General("its bytes were not fetched".into()))?;
+        let (chunk, column) = (&self.chunks[first + leaf], &decoding.leaves[leaf]);
+        let locations = self.locations.get(first + leaf).cloned().flatten();
+        let pages = pages(Arc::clone(data), chunk, column, self.group.rows, locations, is_sparse)?;
+        Ok(match &decoding.search {
+            Some(search) => search.in_pages(pages),
+            None => pages,
+        })
     }
 
     pub fn failed(&self, plan: &Plan, fault: Fault) -> Error {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::physical_expr::projection::ProjectionExprs;
@@ -10,16 +10,19 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use foldhash::HashMap;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use rayon::prelude::*;
 
+use super::coded;
 use super::filter::{Filter, passing};
 use super::long::Long;
 use super::metrics::Metrics;
 use super::slots::{Collector, Read, Slot, Wanted};
 use crate::error::{Error, Result};
-use crate::footer::Leaf;
-use crate::schema::MergedColumn;
+use crate::footer::{Leaf, SchemaId};
+use crate::notice::Notice;
+use crate::options::OnBadFile;
+use crate::schema::{Holder, MergedColumn};
 use crate::table::Snapshot;
 
 /// What a query asks of a table, as plain data.
@@ -37,6 +40,8 @@ pub(super) struct Request {
     pub batch_rows: usize,
     /// Set to give the long form of the columns, with no filter and no projection.
     pub long: Option<Long>,
+    /// On a worker, which has no model of the table: where each schema holds the columns.
+    pub sent_holders: Option<Arc<[Vec<Holder>]>>,
 }
 
 impl Request {
@@ -56,6 +61,19 @@ impl Request {
             order: Vec::new(),
             batch_rows,
             long: None,
+            sent_holders: None,
+        }
+    }
+
+    /// Where each of the schemas that `is_needed` picks holds the columns.
+    pub fn holders<F: Fn(SchemaId) -> bool>(
+        &self,
+        is_needed: F,
+    ) -> impl Iterator<Item = (SchemaId, Vec<Holder>)> {
+        let ids = self.columns.iter().map(|column| column.id).collect_vec();
+        match &self.sent_holders {
+            Some(sent) => Either::Left((0..).zip(sent.iter().cloned())),
+            None => Either::Right(self.snapshot.model.holders_among(&ids, is_needed)),
         }
     }
 
@@ -84,7 +102,7 @@ pub(super) struct Plan {
     pub snapshot: Arc<Snapshot>,
     /// Those that filters read come first.
     pub slots: Vec<Slot>,
-    /// By schema id.
+    /// By schema id, as far as there is anything to read.
     layouts: Vec<Layout>,
     pub filter: Filter,
     /// Whether the output reads each of the filter's slots.
@@ -134,7 +152,7 @@ impl Plan {
         let mut collector = Collector::new(request);
         let conjuncts = request.filters.iter().flat_map(split_conjunction);
         let conjuncts =
-            conjuncts.map(|filter| collector.rewrite(filter)).collect::<Result<Vec<_>>>()?;
+            conjuncts.map(|filter| collector.rewrite_filter(filter)).collect::<Result<Vec<_>>>()?;
         let filter_slots = collector.wanted.len();
         let mut scratch = collector.clone();
         let sorted_by = request
@@ -166,7 +184,7 @@ impl Plan {
             }
         };
         let wanted: Vec<_> = collector.wanted.into_iter().collect();
-        let slots = wanted
+        let mut slots = wanted
             .into_par_iter()
             .with_min_len(256)
             .map(|wanted| Slot::new(request, wanted))
@@ -177,12 +195,21 @@ impl Plan {
         {
             passed_on.get_mut(column.index()).into_iter().for_each(|read| *read = true);
         }
+        let filter = Filter::new(conjuncts, &sorted_by, &slots[..filter_slots]);
+        let asked_coded = outputs.iter().flatten().filter_map(coded::asked_for);
+        for slot in filter.coded_slots().chain(asked_coded) {
+            slots[slot].may_be_coded = slots[slot].is_stored_text();
+        }
         Ok(Self {
             snapshot: Arc::clone(&request.snapshot),
             layouts: lay_out(request, &slots, filter_slots),
-            filter: Filter::new(conjuncts, &sorted_by, &slots[..filter_slots]),
+            filter,
             outputs: outputs.map(|outputs| {
-                (outputs, slot_schema(&slots, |slot| passed_on.get(slot) != Some(&false)))
+                let mut is_read = vec![false; slots.len()];
+                let evaluated =
+                    outputs.iter().filter(|output| coded_slot(output, &slots).is_none());
+                evaluated.flat_map(collect_columns).for_each(|slot| is_read[slot.index()] = true);
+                (outputs, slot_schema(&slots, |slot| is_read[slot]))
             }),
             output_schema,
             passed_on,
@@ -216,7 +243,9 @@ impl Plan {
     pub fn layout(&self, file: u32) -> &Layout {
         static NOTHING: Layout = Layout { leaves: Vec::new(), held: Vec::new() };
         let summary = self.snapshot.inventory.files[file as usize].summary();
-        summary.map_or(&NOTHING, |summary| &self.layouts[summary.schema as usize])
+        summary.map_or(&NOTHING, |summary| {
+            self.layouts.get(summary.schema as usize).unwrap_or(&NOTHING)
+        })
     }
 
     /// How to read a slot where it is held, unless its type there cannot be read.
@@ -228,9 +257,24 @@ impl Plan {
         }
     }
 
+    /// Fails, or gives a notice, if the scan needs some of these unreadable files.
+    pub fn settle_bad_files(&self, files: &[u32]) -> Result<()> {
+        let (snapshot, mut bad) = (&self.snapshot, files.to_vec());
+        self.keep_needed(&mut bad)?;
+        match (bad.is_empty(), snapshot.source.options.on_bad_file) {
+            (true, _) => {}
+            (false, OnBadFile::Error) => return Err(snapshot.bad_files(bad)),
+            (false, OnBadFile::Skip) => snapshot.notify(Notice::SkippedBadFiles {
+                location: snapshot.inventory.root.name.clone(),
+                files: snapshot.unreadable(bad),
+            }),
+        }
+        Ok(())
+    }
+
     /// Keeps the unreadable files that no filter on their paths rules out. A key that files may
     /// hold too counts here, as there is nothing else to go by.
-    pub fn keep_needed(&self, files: &mut Vec<u32>) -> Result<()> {
+    fn keep_needed(&self, files: &mut Vec<u32>) -> Result<()> {
         let slots = &self.slots[..self.passed_on.len()];
         let has_all_keys = |file: &u32| {
             slots
@@ -262,7 +306,7 @@ impl Plan {
                     let places = items.iter().map(|item| path.of_file[file_of(item) as usize]);
                     take(&path.values, &UInt32Array::from_iter_values(places), None)
                 }
-                None => Ok(arrow::array::new_null_array(&slot.data_type, items.len())),
+                None => Ok(new_null_array(&slot.data_type, items.len())),
             };
             let columns =
                 self.slots[..self.passed_on.len()].iter().map(column).collect::<Result<_, _>>()?;
@@ -281,10 +325,23 @@ impl Plan {
         let Some((outputs, schema)) = &self.outputs else {
             return batch(&self.output_schema, slots, rows);
         };
-        let slots = batch(schema, slots, rows)?;
-        let columns = outputs.iter().map(|output| output.evaluate(&slots)?.into_array(rows));
-        batch(&self.output_schema, columns.collect::<Result<_, _>>()?, rows)
+        let plain =
+            slots.iter().zip(schema.fields()).map(|(array, field)| match field.data_type() {
+                DataType::Null => Ok(new_null_array(&DataType::Null, rows)),
+                data_type => coded::decoded(array, data_type),
+            });
+        let plain = batch(schema, plain.try_collect()?, rows)?;
+        let columns = outputs.iter().map(|output| match coded_slot(output, &self.slots) {
+            Some(slot) => coded::encoded(&slots[slot]),
+            None => Ok(output.evaluate(&plain)?.into_array(rows)?),
+        });
+        batch(&self.output_schema, columns.try_collect()?, rows)
     }
+}
+
+/// The slot of text that `output` gives as a dictionary.
+fn coded_slot(output: &PhysicalExprRef, slots: &[Slot]) -> Option<usize> {
+    coded::asked_for(output).filter(|slot| slots[*slot].data_type == DataType::Utf8View)
 }
 
 pub(super) fn batch(
@@ -328,36 +385,34 @@ pub(super) fn width(data_type: &DataType) -> u64 {
 fn lay_out(request: &Request, slots: &[Slot], filter_slots: usize) -> Vec<Layout> {
     let mut readers: HashMap<usize, Vec<usize>> = HashMap::default();
     for (at, slot) in slots.iter().enumerate() {
-        if let (Wanted::Column(column, _), false) = (&slot.wanted, slot.reads.is_empty()) {
+        if let (Wanted::Column(column, _) | Wanted::Search(column, _), false) =
+            (&slot.wanted, slot.reads.is_empty())
+        {
             readers.entry(*column).or_default().push(at);
         }
     }
-    let readers: Vec<_> =
-        readers.into_iter().map(|(column, slots)| (&request.columns[column], slots)).collect();
-    let ids: Vec<u32> = readers.iter().map(|(column, _)| column.id).collect();
-    let model = &request.snapshot.model;
-    let mut layouts: Vec<Layout> =
-        std::iter::repeat_with(Layout::default).take(model.set.schema_count()).collect();
-    for (used, holders) in model.schemas.iter().zip(model.holders(&ids)) {
-        let Layout { leaves, held } = &mut layouts[used.id as usize];
+    let mut layouts = Vec::new();
+    for (schema, holders) in request.holders(|_| !readers.is_empty()) {
+        layouts.resize_with(layouts.len().max(schema as usize + 1), Layout::default);
+        let Layout { leaves, held } = &mut layouts[schema as usize];
         // Where every file has its own schema, these are most of a scan's memory.
         leaves.reserve_exact(holders.len());
         held.reserve_exact(holders.len());
         for holder in holders {
-            let (column, readers) = &readers[holder.wanted];
+            let column = &request.columns[holder.wanted];
             let Some(form) = column.forms.iter().position(|form| form.def == holder.def) else {
                 continue;
             };
-            for &slot in readers {
+            for &slot in readers.get(&holder.wanted).into_iter().flatten() {
                 let Some(read) = &slots[slot].reads[form] else { continue };
                 let (first, chunks) = read
                     .as_ref()
                     .map_or((0, 0), |read| (read.decoding.first_leaf, read.decoding.leaves.len()));
                 held.push(Held { slot, form, chunk: leaves.len(), chunks });
                 let indices = (holder.first_leaf + first..).take(chunks);
-                leaves.extend(
-                    indices.map(|index| Leaf { index, with_statistics: slot < filter_slots }),
-                );
+                let with_statistics =
+                    slot < filter_slots && matches!(slots[slot].wanted, Wanted::Column(..));
+                leaves.extend(indices.map(|index| Leaf { index, with_statistics }));
             }
         }
         held.sort_unstable_by_key(|held| held.slot);

@@ -9,9 +9,11 @@ use arrow::compute::{FilterBuilder, concat};
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
 
+use super::coded::decoded;
 use super::columns::Columns;
+use super::filter::Learnt;
 use super::piece::Piece;
-use super::plan::{Plan, batch};
+use super::plan::Plan;
 use super::read::BATCH_BYTES;
 use super::schedule::Outlet;
 use crate::error::Result;
@@ -64,16 +66,13 @@ pub(super) async fn read(
     // decoder in the middle of a chunk decodes its dictionary again.
     let (mut in_step, mut was_in_step) = (None, false);
     let mut waiting = Waiting::new();
-    let mut optional_filters_rest = 0;
+    let mut learnt = Learnt::default();
 
     for start in (0..rows).step_by(batch_rows) {
         tokio::task::consume_budget().await;
         let length = batch_rows.min(rows - start);
         let arrays = early.next()?;
-        let passed = plan.filter.test(
-            || batch(&plan.filter.schema, arrays.clone(), length),
-            &mut optional_filters_rest,
-        )?;
+        let passed = plan.filter.test(&arrays, length, &mut learnt)?;
         let passed = passed.unwrap_or_else(|| BooleanBuffer::new_set(length));
         let count = passed.count_set_bits();
         let is_dense = count * DENSE >= length || (count > 0 && run.pieces.len() > 1);
@@ -94,7 +93,10 @@ pub(super) async fn read(
         }
         in_step = None;
         if count > 0 {
-            let kept = keep(arrays, &passed, count)?.into_iter().map(compact).collect_vec();
+            let kept = keep(arrays, &passed, count)?;
+            let kept = kept.iter().zip(&plan.slots);
+            let kept = kept.map(|(array, slot)| decoded(array, &slot.data_type).map(compact));
+            let kept: Vec<_> = kept.try_collect()?;
             waiting.passed.append_n(start - waiting.passed.len(), false);
             waiting.passed.append_buffer(&passed);
             waiting.rows += count;

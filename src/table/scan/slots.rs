@@ -4,25 +4,29 @@
 use std::sync::Arc;
 
 use arrow::array::StringArray;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::functions::core::file_row_index::FileRowIndexFunc;
 use datafusion::functions::core::getfield::GetFieldFunc;
 use datafusion::functions::core::input_file_name::InputFileNameFunc;
-use datafusion::physical_expr::expressions::{Column, Literal};
-use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr::expressions::{Column, Literal, NotExpr};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, split_conjunction};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::plan::Request;
+use super::substring::Substring;
 use crate::error::Result;
 use crate::footer::Decoding;
-use crate::schema::{Fit, PathValues};
+use crate::schema::{Cast, Fit, Form, PathValues};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Wanted {
     /// One of the request's columns, and the places of the struct fields that lead down from it.
     Column(usize, Vec<usize>),
+    /// Whether one of the request's columns holds some text.
+    Search(usize, String),
     FileName,
     RowIndex,
 }
@@ -40,6 +44,8 @@ pub(super) struct Slot {
     pub reads: Vec<Option<Result<Read, String>>>,
     /// What a file's path says. It stands in where the file holds nothing, or NULL.
     pub path: Option<PathValues>,
+    /// Whether something gains by getting it as a dictionary.
+    pub may_be_coded: bool,
 }
 
 #[derive(Debug)]
@@ -60,9 +66,20 @@ impl Slot {
             path: None,
             fill: None,
             metadata: Default::default(),
+            may_be_coded: false,
         };
         let (column, steps) = match &wanted {
             Wanted::Column(column, steps) => (&request.columns[*column], steps),
+            Wanted::Search(column, text) => {
+                let column = &request.columns[*column];
+                let fit = Fit::Leaf(Cast::new(&Field::new("", DataType::Boolean, true), None));
+                let read = |form: &Form| {
+                    let decoding = form.typed.as_ref().map_err(Clone::clone)?.0.searching(text)?;
+                    Ok(Read { decoding, depth: 0, fit: fit.clone() })
+                };
+                let reads = column.forms.iter().map(read).map(Some).collect();
+                return Ok(Self { reads, ..bare(column.field.name(), DataType::Boolean) });
+            }
             Wanted::RowIndex => return Ok(bare("file_row_index()", DataType::Int64)),
             Wanted::FileName => {
                 let inventory = &request.snapshot.inventory;
@@ -108,6 +125,11 @@ impl Slot {
         })
     }
 
+    /// Whether it is text that is all stored, or NULL.
+    pub fn is_stored_text(&self) -> bool {
+        self.data_type == DataType::Utf8View && self.path.is_none() && self.fill.is_none()
+    }
+
     /// Whether its value follows from a file's path alone.
     pub fn is_of_path(&self) -> bool {
         self.path.is_some() && self.reads.iter().all(Option::is_none)
@@ -144,6 +166,28 @@ impl<'a> Collector<'a> {
             })
         });
         Ok(rewritten.data()?)
+    }
+
+    /// The same for a whole filter. If it is a search in a column that nothing else reads, the search
+    /// is the slot.
+    pub fn rewrite_filter(&mut self, filter: &PhysicalExprRef) -> Result<PhysicalExprRef> {
+        let search = Substring::of(filter).filter(|search| self.is_only_searched(search.column));
+        let Some(Substring { column, text, negated }) = search else { return self.rewrite(filter) };
+        let found = reference(self.wanted.insert_full(Wanted::Search(column, text.to_owned())).0);
+        Ok(if negated { Arc::new(NotExpr::new(found)) } else { found })
+    }
+
+    fn is_only_searched(&self, at: usize) -> bool {
+        let Request { columns, projection: Some(projection), filters, .. } = self.request else {
+            return false;
+        };
+        let is_text = |form: &Form| matches!(&form.typed, Ok((stored, Fit::Leaf(_))) if stored.is_plain_text());
+        let readers = filters.iter().flat_map(split_conjunction);
+        let readers = readers.chain(projection.iter().map(|output| &output.expr));
+        let column = &columns[at];
+        *column.field.data_type() == DataType::Utf8View
+            && (column.path.is_none() && column.fill.is_none() && column.forms.iter().all(is_text))
+            && readers.flat_map(collect_columns).filter(|read| read.index() == at).count() == 1
     }
 
     fn recognise(&self, expr: &PhysicalExprRef) -> Option<Wanted> {

@@ -18,6 +18,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{
     EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr, conjunction_opt,
@@ -35,6 +36,7 @@ use itertools::Itertools;
 use object_store::ObjectStore;
 use tokio::sync::OnceCell;
 
+use super::coded::coded_text;
 use super::filter::is_dynamic;
 use super::metrics::Metrics;
 use super::plan::{Plan, Request, width};
@@ -42,20 +44,21 @@ use super::schedule::Schedule;
 use super::survey;
 use super::units::Work;
 use crate::error::Result;
-use crate::notice::Notice;
-use crate::options::OnBadFile;
+use crate::table::step::Node;
 
 /// Remote units started before their turn.
 const REMOTE_AHEAD: usize = 16;
+/// Smaller row groups are decoded several at a time, and so not as dictionaries.
+const LEAST_CODED_ROWS: u64 = 8 << 10;
 
 #[derive(Clone)]
 pub(super) struct ScanSource {
-    request: Request,
-    work: Arc<Work>,
+    pub request: Request,
+    pub work: Arc<Work>,
     table_schema: TableSchema,
-    threads: usize,
+    pub threads: usize,
     /// Whether one partition gives all rows in the order of their files.
-    in_order: bool,
+    pub in_order: bool,
     /// Made when the first turn is taken, as only then is the request final.
     schedule: Arc<OnceCell<Result<Schedule>>>,
     metrics: ExecutionPlanMetricsSet,
@@ -83,6 +86,11 @@ impl ScanSource {
         }
     }
 
+    /// The scan that `plan` is, if it is one.
+    pub fn of(plan: &Node) -> Option<(&FileScanConfig, &Self)> {
+        plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source()
+    }
+
     pub fn into_plan(
         self,
         mut statistics: Statistics,
@@ -97,19 +105,42 @@ impl ScanSource {
         if !self.work.bad_files.is_empty() || self.request.long.is_some() {
             statistics = statistics.to_inexact();
         }
-        let groups = self.turns(self.threads);
+        // The plan's shape must allow for as many streams as the workers will give.
+        let most = if self.work.tasks > 1 { self.threads } else { self.work.units.len() };
+        let partitions = self.threads.min(most);
+        self.into_partitions(partitions, statistics, limit)
+    }
+
+    /// The same scan, of other units.
+    #[cfg(feature = "cluster")]
+    pub fn for_work(&self, work: Work) -> Self {
+        Self { in_order: self.in_order, ..Self::new(self.request.clone(), work, self.threads) }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn into_task(self, partitions: usize, limit: Option<usize>) -> Node {
+        let statistics = Statistics::new_unknown(self.table_schema.table_schema());
+        self.into_partitions(partitions, statistics, limit)
+    }
+
+    fn into_partitions(
+        self,
+        partitions: usize,
+        statistics: Statistics,
+        limit: Option<usize>,
+    ) -> Node {
+        let groups = self.turns(partitions);
         let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(self));
         DataSourceExec::from_data_source(
             config.with_file_groups(groups).with_statistics(statistics).with_limit(limit).build(),
         )
     }
 
-    /// The turns, dealt out to at most `partitions`.
+    /// The turns, dealt out to `partitions`.
     fn turns(&self, partitions: usize) -> Vec<FileGroup> {
-        let mut groups = vec![FileGroup::default(); partitions.min(self.work.units.len())];
-        let count = groups.len();
+        let mut groups = vec![FileGroup::default(); partitions];
         for (turn, unit) in self.work.units.iter().enumerate() {
-            groups[turn % count].push(
+            groups[turn % partitions].push(
                 PartitionedFile::new(format!("unit {turn}"), unit.bytes).with_extension(Turn(turn)),
             );
         }
@@ -126,18 +157,7 @@ impl ScanSource {
         let (snapshot, units) = (&self.request.snapshot, &self.work.units);
         let plan =
             Arc::new(Plan::new(&self.request, Metrics::new(&self.metrics, snapshot, &self.work))?);
-        let mut bad = self.work.bad_files.clone();
-        plan.keep_needed(&mut bad)?;
-        match (bad.is_empty(), snapshot.source.options.on_bad_file) {
-            (true, _) => {}
-            (false, OnBadFile::Error) => return Err(snapshot.bad_files(bad)),
-            (false, OnBadFile::Skip) => {
-                snapshot.notify(Notice::SkippedBadFiles {
-                    location: snapshot.inventory.root.name.clone(),
-                    files: snapshot.unreadable(bad),
-                });
-            }
-        }
+        plan.settle_bad_files(&self.work.bad_files)?;
         snapshot.source.environment.progress.rows_planned.fetch_add(self.work.rows, Relaxed);
         let mut order = None;
         if let Some(sort) = self
@@ -174,13 +194,33 @@ pub(crate) fn in_file_order(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn Exe
         )
         .ok();
     }
-    let (config, source) =
-        plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ScanSource>()?;
+    let (config, source) = ScanSource::of(plan)?;
     let ordered = source.with(|source| source.in_order = true);
     let config = FileScanConfigBuilder::from(config.clone())
         .with_source(ordered)
         .with_file_groups(source.turns(1));
     (source.threads > 1).then(|| DataSourceExec::from_data_source(config.build()) as _)
+}
+
+/// `plan` with its text `columns` as dictionaries, if it is a scan whose row groups are large enough
+/// to repeat their entries.
+pub(in crate::table) fn with_codes(plan: &Node, columns: &[usize]) -> Option<Node> {
+    let (config, source) = ScanSource::of(plan)?;
+    let is_worth_it = source.work.rows / LEAST_CODED_ROWS >= source.work.row_groups as u64;
+    if !is_worth_it || source.request.long.is_some() {
+        return None;
+    }
+    let schema = plan.schema();
+    let outputs = schema.fields().iter().enumerate().map(|(at, field)| {
+        let mut output: PhysicalExprRef = Arc::new(Column::new(field.name(), at));
+        if columns.contains(&at) {
+            output = Arc::new(CastExpr::new(output, coded_text(), None));
+        }
+        (output, field.name().clone()).into()
+    });
+    let coded = source.try_pushdown_projection(&ProjectionExprs::new(outputs)).ok()??;
+    let config = FileScanConfigBuilder::from(config.clone()).with_source(coded);
+    Some(DataSourceExec::from_data_source(config.build()))
 }
 
 struct Opener {
@@ -264,10 +304,10 @@ impl FileSource for ScanSource {
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let inventory = &self.request.snapshot.inventory;
-        let files = inventory.files.len() - self.work.files_pruned;
+        let files = self.work.whole.files.saturating_sub(self.work.whole.files_pruned);
         let mut facts = vec![
             format!("location={}", inventory.root.name),
-            format!("data_files={files} of {}", inventory.files.len()),
+            format!("data_files={files} of {}", self.work.whole.files),
         ];
         facts.extend(self.filter().map(|filter| format!("predicate={filter}")));
         match format {

@@ -10,18 +10,30 @@ use memchr::memmem::Finder;
 const VIEW: usize = 16;
 const LENGTH: usize = 4;
 
+/// A filter that searches a column for some text.
+pub(super) struct Substring<'a> {
+    pub column: usize,
+    pub text: &'a str,
+    pub negated: bool,
+}
+
+impl<'a> Substring<'a> {
+    pub fn of(filter: &'a PhysicalExprRef) -> Option<Self> {
+        let like = filter.downcast_ref::<LikeExpr>().filter(|like| !like.case_insensitive())?;
+        let pattern = like.pattern().downcast_ref::<Literal>()?.value().try_as_str()??;
+        let text = pattern.strip_prefix('%')?.strip_suffix('%')?;
+        let column = like.expr().downcast_ref::<Column>()?.index();
+        let is_plain = !text.is_empty() && !text.contains(['%', '_', '\\']);
+        is_plain.then_some(Self { column, text, negated: like.negated() })
+    }
+}
+
 /// The rows that pass `filter`, if it is such a search.
 pub(super) fn passing(filter: &PhysicalExprRef, batch: &RecordBatch) -> Option<BooleanBuffer> {
-    let like = filter.downcast_ref::<LikeExpr>().filter(|like| !like.case_insensitive())?;
-    let pattern = like.pattern().downcast_ref::<Literal>()?.value().try_as_str()??;
-    let text = pattern.strip_prefix('%')?.strip_suffix('%')?;
-    let column = like.expr().downcast_ref::<Column>()?.index();
-    let strings = batch.columns().get(column)?.as_string_view_opt()?;
-    if text.is_empty() || text.contains(['%', '_', '\\']) {
-        return None;
-    }
-    let found = containing(strings, text);
-    let passed = if like.negated() { !&found } else { found };
+    let search = Substring::of(filter)?;
+    let strings = batch.columns().get(search.column)?.as_string_view_opt()?;
+    let found = containing(strings, search.text);
+    let passed = if search.negated { !&found } else { found };
     Some(strings.nulls().map_or_else(|| passed.clone(), |nulls| &passed & nulls.inner()))
 }
 

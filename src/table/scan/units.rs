@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::table::Snapshot;
 
 const LEAST_ROWS: u64 = 8 << 10;
@@ -11,7 +13,7 @@ const MOST_FILES: usize = 512;
 const MOST_BYTES: u64 = 32 << 20;
 
 /// One row group of one file.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Group {
     pub file: u32,
     pub index: u32,
@@ -19,7 +21,7 @@ pub(super) struct Group {
     pub rows: u64,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Unit {
     pub groups: Vec<Group>,
     pub files: usize,
@@ -33,25 +35,75 @@ pub(super) struct Work {
     pub units: Arc<[Unit]>,
     /// Files that the scan needs, unless a filter on their names says otherwise, and cannot read.
     pub bad_files: Vec<u32>,
-    pub files_pruned: usize,
+    pub whole: Whole,
+    /// How many tasks the units are meant for.
+    pub tasks: usize,
     pub row_groups: usize,
     pub rows: u64,
     pub is_remote: bool,
 }
 
-/// Units for `files`, enough to keep `threads` busy, and no more than hold the first `limit` rows.
+/// The table that some work is part of, for metrics.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Whole {
+    pub files: usize,
+    pub files_pruned: usize,
+    pub row_groups: usize,
+    pub footers_read: usize,
+}
+
+#[cfg(feature = "cluster")]
+impl Whole {
+    pub fn less(self, parts: impl Iterator<Item = Self>) -> Self {
+        parts.fold(self, |rest, part| Self {
+            files: rest.files.saturating_sub(part.files),
+            row_groups: rest.row_groups.saturating_sub(part.row_groups),
+            ..rest
+        })
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Work {
+    /// One task's units.
+    pub fn of(units: Vec<Unit>, is_remote: bool) -> Self {
+        use itertools::Itertools;
+        let groups = || units.iter().flat_map(|unit| &unit.groups);
+        let (files, row_groups) =
+            (groups().map(|group| group.file).dedup().count(), groups().count());
+        Self {
+            whole: Whole { files, row_groups, ..Whole::default() },
+            rows: units.iter().map(|unit| unit.rows).sum(),
+            units: units.into(),
+            bad_files: Vec::new(),
+            tasks: 1,
+            row_groups,
+            is_remote,
+        }
+    }
+}
+
+/// Units for `files`: enough to keep `threads` busy in each of `tasks`, and no more than hold the
+/// first `limit` rows.
 pub(super) fn cut(
     snapshot: &Snapshot,
     files: &[u32],
     threads: usize,
+    tasks: usize,
     limit: Option<usize>,
 ) -> Work {
     let all = &snapshot.inventory.files;
-    let mut work = Work { files_pruned: all.len() - files.len(), ..Work::default() };
+    let whole = Whole {
+        files: all.len(),
+        files_pruned: all.len() - files.len(),
+        row_groups: all.iter().filter_map(|file| Some(file.summary().ok()?.rows.len())).sum(),
+        footers_read: snapshot.inventory.footers_read,
+    };
+    let (mut work, threads) = (Work { whole, tasks, ..Work::default() }, threads * tasks);
     let summaries = files.iter().filter_map(|file| all[*file as usize].summary().ok());
     let total_rows: u64 = summaries.map(|summary| summary.total_rows()).sum();
     let most_rows = (total_rows / (threads as u64 * 16)).clamp(LEAST_ROWS, MOST_ROWS);
-    let most_files = (files.len() / (threads * 4)).clamp(4, MOST_FILES);
+    let most_files = (files.len() / (threads * 4)).clamp(if tasks > 1 { 1 } else { 4 }, MOST_FILES);
 
     let mut units = vec![Unit::default()];
     for &file in files {

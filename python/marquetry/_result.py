@@ -1,0 +1,89 @@
+"""Rows, and the reports that are rows too."""
+
+from __future__ import annotations
+
+import html
+from typing import TYPE_CHECKING
+
+from . import _marquetry
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+
+class Result:
+    """A statement's rows, for any library that takes an Arrow stream.
+
+    A small result is held in memory. A large one streams, and its query runs again for each
+    reader after the first.
+    """
+
+    def __init__(self, rows: _marquetry.Rows) -> None:
+        self._rows = rows
+
+    @property
+    def schema(self) -> pyarrow.Schema:
+        """The columns and their types."""
+        import pyarrow
+
+        return pyarrow.schema(self)
+
+    def to_arrow(self) -> pyarrow.Table:
+        """All the rows, without a copy."""
+        import pyarrow
+
+        return pyarrow.table(Result(self._rows.collect()))
+
+    def to_polars(self) -> polars.DataFrame:
+        """All the rows, as a Polars frame."""
+        import polars
+
+        return polars.DataFrame(Result(self._rows.collect()))
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """All the rows in Arrow's types, so that integers beside NULLs keep their digits."""
+        import pandas
+
+        frame: pandas.DataFrame = self.to_arrow().to_pandas(types_mapper=pandas.ArrowDtype)
+        return frame
+
+    def __arrow_c_schema__(self) -> object:
+        return self._rows.schema()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._rows.stream()
+
+    def __repr__(self) -> str:
+        return self._rows.text()
+
+    def _repr_html_(self) -> str:
+        return self._rows.html()
+
+
+class _Report(Result):
+    def __init__(self, text: str, rows: _marquetry.Rows) -> None:
+        super().__init__(rows)
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._text)}</pre>"
+
+
+class Drift(_Report):
+    """What changed between a table's files. It prints as a report, and has a row per change."""
+
+
+class Check(_Report):
+    """How files keep to a contract. It prints as a report, and has a row per violation."""
+
+    def __init__(self, text: str, rows: _marquetry.Rows, passed: bool) -> None:
+        super().__init__(text, rows)
+        self.passed = passed
+
+    def __bool__(self) -> bool:
+        return self.passed

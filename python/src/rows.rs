@@ -1,0 +1,190 @@
+//! A result, and its way out through the Arrow C stream interface.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchIterator};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::ffi::FFI_ArrowSchema;
+use arrow::ffi_stream::FFI_ArrowArrayStream;
+use datafusion::common::runtime::SpawnedTask;
+use futures::TryStreamExt;
+use marquetry::cli::Preview;
+use marquetry::{Notices, Session};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use tokio::sync::mpsc;
+
+use crate::raise;
+use crate::wait::{bug, run, spawn, wait, warn};
+
+pub const STREAM: &CStr = c"arrow_array_stream";
+/// A result is read this far at once. So a small one is complete, with its errors and notices.
+const HEAD_ROWS: usize = 10_000;
+const HEAD_BYTES: usize = 16 << 20;
+
+pub struct Query {
+    pub session: Session,
+    pub text: String,
+    pub inboxes: Vec<Notices>,
+}
+
+/// One run of a query. Dropping it stops the work.
+struct Run {
+    schema: SchemaRef,
+    /// `None` marks the end, so that a task that died is not taken for one that finished.
+    batches: mpsc::Receiver<marquetry::Result<Option<RecordBatch>>>,
+    query: Arc<Query>,
+    _task: SpawnedTask<()>,
+}
+
+impl Run {
+    fn start(py: Python<'_>, query: &Arc<Query>) -> PyResult<Self> {
+        let own = Arc::clone(query);
+        let mut stream = run(py, async move { own.session.sql(&own.text).await })?;
+        let (schema, (sender, batches)) = (stream.schema(), mpsc::channel(2));
+        let task = spawn(async move {
+            loop {
+                let next = stream.try_next().await.map_err(Into::into);
+                let is_last = !matches!(next, Ok(Some(_)));
+                if sender.send(next).await.is_err() || is_last {
+                    return;
+                }
+            }
+        });
+        Ok(Self { schema, batches, query: Arc::clone(query), _task: task? })
+    }
+
+    fn next(&mut self, py: Python<'_>) -> PyResult<Option<RecordBatch>> {
+        py.check_signals()?;
+        let next = wait(py, self.batches.recv())?.ok_or_else(bug)?.map_err(raise)?;
+        if next.is_none() {
+            self.query.inboxes.iter().try_for_each(|inbox| warn(py, inbox))?;
+        }
+        Ok(next)
+    }
+}
+
+#[pyclass(frozen, module = "marquetry._marquetry")]
+#[derive(Clone)]
+pub struct Rows {
+    schema: SchemaRef,
+    head: Vec<RecordBatch>,
+    /// `None` if the head is all there is.
+    rest: Option<Arc<Rest>>,
+}
+
+/// The first reader goes on with the run that gave the head. Later ones run the query again.
+struct Rest {
+    query: Arc<Query>,
+    run: Mutex<Option<Run>>,
+}
+
+impl Rows {
+    pub fn of_batch(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), head: vec![batch], rest: None }
+    }
+
+    pub fn of_query(py: Python<'_>, query: Query) -> PyResult<Self> {
+        let query = Arc::new(query);
+        let mut run = Run::start(py, &query)?;
+        let mut result = Self { schema: Arc::clone(&run.schema), head: Vec::new(), rest: None };
+        let (mut rows, mut bytes) = (0, 0);
+        while let Some(batch) = run.next(py)? {
+            // Only a further batch shows that the result goes on.
+            let is_enough = rows >= HEAD_ROWS || bytes >= HEAD_BYTES;
+            (rows, bytes) = (rows + batch.num_rows(), bytes + batch.get_array_memory_size());
+            result.head.push(batch);
+            if is_enough {
+                result.rest = Some(Arc::new(Rest { query, run: Mutex::new(Some(run)) }));
+                break;
+            }
+        }
+        Ok(result)
+    }
+
+    fn preview(&self) -> Preview {
+        Preview::new(Arc::clone(&self.schema), &self.head, self.rest.is_none())
+    }
+
+    /// It claims nothing until its first batch is asked for, as DuckDB opens streams for their schemas.
+    fn reader(&self) -> Reader {
+        Reader { head: self.head.clone().into_iter(), unclaimed: self.rest.clone(), run: None }
+    }
+}
+
+struct Reader {
+    head: std::vec::IntoIter<RecordBatch>,
+    unclaimed: Option<Arc<Rest>>,
+    run: Option<Run>,
+}
+
+impl Reader {
+    fn next(&mut self, py: Python<'_>) -> PyResult<Option<RecordBatch>> {
+        if let Some(rest) = self.unclaimed.take() {
+            self.run = rest.run.lock().take();
+            if self.run.is_none() {
+                self.head = Default::default();
+                self.run = Some(Run::start(py, &rest.query)?);
+            }
+        }
+        if let Some(batch) = self.head.next() {
+            return Ok(Some(batch));
+        }
+        let Some(mut run) = self.run.take() else { return Ok(None) };
+        let next = run.next(py)?;
+        self.run = next.is_some().then_some(run);
+        Ok(next)
+    }
+}
+
+/// Only a message can cross the interface. An interrupt is raised again on the other side.
+fn as_arrow_error(py: Python<'_>, error: PyErr) -> ArrowError {
+    if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+        // SAFETY: it only sets a flag, and may be called at any time.
+        unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+        return ArrowError::ExternalError("the statement was stopped".into());
+    }
+    ArrowError::ExternalError(error.value(py).to_string().replace('\0', "\\0").into())
+}
+
+pub fn schema_capsule<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {
+    let schema = FFI_ArrowSchema::try_from(schema).map_err(raise)?;
+    PyCapsule::new_with_value(py, schema, c"arrow_schema")
+}
+
+#[pymethods]
+impl Rows {
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        schema_capsule(py, &self.schema)
+    }
+
+    fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let mut reader = self.reader();
+        let batches = std::iter::from_fn(move || {
+            let next = |py: Python<'_>| reader.next(py).map_err(|error| as_arrow_error(py, error));
+            let ended = || Err(ArrowError::ExternalError("Python is shutting down".into()));
+            Python::try_attach(next).unwrap_or_else(ended).transpose()
+        });
+        let batches = RecordBatchIterator::new(batches, Arc::clone(&self.schema));
+        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)
+    }
+
+    /// All the rows, in memory.
+    fn collect(&self, py: Python<'_>) -> PyResult<Self> {
+        let mut reader = self.reader();
+        let head = std::iter::from_fn(|| reader.next(py).transpose()).collect::<PyResult<_>>()?;
+        Ok(Self { schema: Arc::clone(&self.schema), head, rest: None })
+    }
+
+    fn text(&self) -> PyResult<String> {
+        self.preview().text().map_err(raise)
+    }
+
+    fn html(&self) -> PyResult<String> {
+        self.preview().html().map_err(raise)
+    }
+}

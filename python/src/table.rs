@@ -1,0 +1,85 @@
+//! A merged table.
+
+use std::path::PathBuf;
+
+use datafusion::catalog::TableProvider;
+use marquetry::{Contract, MergedTable, WriteOptions};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::rows::{Rows, schema_capsule};
+use crate::wait::{run, warn};
+use crate::{provider, raise};
+
+#[pyclass(frozen, module = "marquetry._marquetry")]
+pub struct Table(pub MergedTable);
+
+impl Table {
+    fn run<T: Send + 'static, W: Future<Output = marquetry::Result<T>> + Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(MergedTable) -> W,
+    ) -> PyResult<T> {
+        let outcome = run(py, work(self.0.clone()));
+        warn(py, self.0.notices())?;
+        outcome
+    }
+}
+
+#[pymethods]
+impl Table {
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        schema_capsule(py, &*self.run(py, |table| async move { Ok(table.schema()) })?)
+    }
+
+    fn summary(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn refresh(&self, py: Python<'_>) -> PyResult<Self> {
+        self.run(py, |table| async move { table.refresh().await }).map(Self)
+    }
+
+    /// The report as text and as rows.
+    fn drift(&self, py: Python<'_>) -> PyResult<(String, Rows)> {
+        self.run(py, |table| async move {
+            let drift = table.drift().await?;
+            Ok((drift.to_string(), Rows::of_batch(drift.to_batch()?)))
+        })
+    }
+
+    fn contract(&self, py: Python<'_>) -> PyResult<String> {
+        self.run(py, |table| async move { Ok(table.contract().to_string()) })
+    }
+
+    /// The report as text and as rows, and whether it passed.
+    fn check(
+        &self,
+        py: Python<'_>,
+        contract: PathBuf,
+        partitions: Vec<(String, String)>,
+    ) -> PyResult<(String, Rows, bool)> {
+        self.run(py, |table| async move {
+            let check = table.check(Contract::read(contract)?, &partitions).await?;
+            Ok((check.to_string(), Rows::of_batch(check.to_batch()?), check.passed()))
+        })
+    }
+
+    /// The rows, files and bytes written.
+    fn compact(
+        &self,
+        py: Python<'_>,
+        destination: String,
+        options: Vec<(String, String)>,
+    ) -> PyResult<(u64, usize, u64)> {
+        let mut how = WriteOptions::default();
+        options.iter().try_for_each(|(name, value)| how.set(name, value)).map_err(raise)?;
+        let written =
+            self.run(py, |table| async move { table.compact(&destination, how).await })?;
+        Ok((written.rows, written.files, written.bytes))
+    }
+
+    fn provider<'py>(&self, codec: &Bound<'py, PyCapsule>) -> PyResult<Bound<'py, PyCapsule>> {
+        provider::export(self.0.clone(), codec)
+    }
+}

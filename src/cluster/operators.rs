@@ -1,0 +1,147 @@
+//! The operators that only spread plans have.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::exec_err;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::discover::{Reader, answer};
+use crate::table::{Node, Operator};
+
+/// Gives its input's partitions one after the other. All are started at once.
+#[derive(Debug, Clone)]
+pub(super) struct InTurn;
+
+impl Operator for InTurn {
+    const NAME: &str = "InTurn";
+
+    fn shape(&self, input: &Node) -> (SchemaRef, usize) {
+        (input.schema(), 1)
+    }
+
+    fn run(
+        &self,
+        input: &Node,
+        _: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let start = |partition| {
+            let batches = input.execute(partition, Arc::clone(&context))?;
+            Ok(SpawnedTask::spawn(batches.into_future()))
+        };
+        let partitions = 0..input.properties().partitioning.partition_count();
+        let started = partitions.map(start).collect::<Result<Vec<_>>>()?;
+        let batches = stream::iter(started).then(|task| async {
+            let started = task.join_unwind().await;
+            let (first, rest) =
+                started.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
+            Ok::<_, DataFusionError>(stream::iter(first).chain(rest))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches.try_flatten())))
+    }
+}
+
+/// Turns a panic into an error. To its client, a task that panicked would look as if it were done.
+#[derive(Debug, Clone)]
+pub(super) struct PanicGuard;
+
+impl Operator for PanicGuard {
+    const NAME: &str = "PanicGuard";
+
+    fn run(
+        &self,
+        input: &Node,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let batches = AssertUnwindSafe(input.execute(partition, context)?).catch_unwind();
+        let batches = batches.map(|batch| {
+            batch.unwrap_or_else(|_| exec_err!("a worker's task ended unexpectedly: see its log"))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
+    }
+}
+
+/// Reads footers. Each row of its input is a request, and each of its own is a reply.
+#[derive(Debug, Clone, Default)]
+pub(super) struct ReadFooters(pub Arc<Reader>);
+
+impl ReadFooters {
+    pub fn schema() -> SchemaRef {
+        Arc::new(Schema::new(vec![Field::new("message", DataType::LargeBinary, false)]))
+    }
+
+    pub fn batch(message: Vec<u8>) -> Result<RecordBatch> {
+        let messages = LargeBinaryArray::from_iter_values([message]);
+        Ok(RecordBatch::try_new(Self::schema(), vec![Arc::new(messages)])?)
+    }
+
+    pub fn messages(
+        batches: SendableRecordBatchStream,
+    ) -> stream::BoxStream<'static, Result<Vec<u8>>> {
+        let of_batch = |batch: RecordBatch| {
+            let messages =
+                batch.columns().iter().filter_map(|column| column.as_binary_opt::<i64>());
+            let messages = messages.flatten().flatten().map(|message| Ok(message.to_vec()));
+            stream::iter(messages.collect::<Vec<_>>())
+        };
+        batches.map_ok(of_batch).try_flatten().boxed()
+    }
+}
+
+impl Operator for ReadFooters {
+    const NAME: &str = "ReadFooters";
+
+    fn run(
+        &self,
+        input: &Node,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let reader = Arc::clone(&self.0);
+        let replies = Self::messages(input.execute(partition, context)?).map_ok(move |request| {
+            let reader = Arc::clone(&reader);
+            async move { Self::batch(answer(&request, &reader).await?) }
+        });
+        // One request's slowest files are waited for while the next one's are fetched.
+        let replies = replies.try_buffer_unordered(2);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(Self::schema(), replies)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::physical_plan::collect;
+    use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+
+    use super::*;
+
+    #[derive(Debug)]
+    struct Panics(SchemaRef);
+
+    impl PartitionStream for Panics {
+        fn schema(&self) -> &SchemaRef {
+            &self.0
+        }
+
+        fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+            let batches = stream::repeat_with(|| panic!("on purpose"));
+            Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.0), batches))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_is_an_error_and_not_an_end() {
+        let (schema, source) = (ReadFooters::schema(), Arc::new(Panics(ReadFooters::schema())));
+        let input = StreamingTableExec::try_new(schema, vec![source], None, [], false, None);
+        let outcome = collect(PanicGuard.over(Arc::new(input.unwrap())), Arc::default()).await;
+        assert!(outcome.unwrap_err().to_string().contains("ended unexpectedly"));
+    }
+}

@@ -1,0 +1,132 @@
+//! Turns a plan for one process into one for the workers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::display::{PlanType, StringifiedPlan};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::explain::ExplainExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion_distributed::{
+    BroadcastExec, DistributedExec, NetworkBoundaryExt, NetworkCoalesceExec,
+    SessionStateBuilderExt, display_plan_ascii,
+};
+
+use super::operators::{InTurn, PanicGuard};
+use super::sendable::can_be_sent;
+use crate::table::{Node, Operator, Scan, Spreading, in_file_order};
+
+/// Spreads the plans of the planner that it holds.
+#[derive(Debug)]
+pub(super) struct Spread(pub Arc<dyn QueryPlanner + Send + Sync>);
+
+#[async_trait]
+impl QueryPlanner for Spread {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Node> {
+        let plan = self.0.create_physical_plan(logical, session).await?;
+        if let (LogicalPlan::Explain(explained), Some(explain)) = (logical, plan.downcast_ref()) {
+            let spread = self.create_physical_plan(&explained.plan, session).await;
+            let spread = spread.ok().filter(|spread| spread.is::<DistributedExec>());
+            return Ok(spread.map_or(Arc::clone(&plan), |spread| showing(explain, &spread)));
+        }
+        let Some(analyze) = plan.downcast_ref::<AnalyzeExec>() else {
+            return spread(plan, session).await;
+        };
+        let input = spread(Arc::clone(analyze.input()), session).await?;
+        match input.is::<DistributedExec>() {
+            true => distribute(replace_children_if_necessary(plan, vec![input])?, session).await,
+            false => Ok(plan),
+        }
+    }
+}
+
+/// `plan` on the session's workers. It stays as it is if there are none, or if a part of it can run
+/// only here.
+pub(crate) async fn spread(plan: Node, session: &dyn Session) -> Result<Node> {
+    let Some(spreading) = session.config().get_extension::<Spreading>() else { return Ok(plan) };
+    let plan = in_file_order(&plan).unwrap_or(plan);
+    let mut leaves = Vec::new();
+    plan.apply(|node| {
+        leaves.extend(node.children().is_empty().then(|| Scan::of(node)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let staged = match leaves[..] {
+        _ if leaves.iter().all(Option::is_none) => return Ok(plan),
+        [Some(scan)] if scan.is_one_stream() && scan.units() > 0 => {
+            let gather = |node: Node| match Scan::of(&node).map(Scan::limit) {
+                Some(limit) => {
+                    let tasks = NetworkCoalesceExec::try_new(node, spreading.tasks, 1)?;
+                    let rows = GlobalLimitExec::new(InTurn.over(Arc::new(tasks)), 0, limit);
+                    Ok(Transformed::yes(Arc::new(rows) as Node))
+                }
+                None => Ok(Transformed::no(node)),
+            };
+            Arc::clone(&plan).transform_up(gather).data()?
+        }
+        _ => Arc::clone(&plan),
+    };
+    let distributed = distribute(staged, session).await?;
+    let is_spread =
+        distributed.is::<DistributedExec>() && can_be_sent(&distributed, session.config());
+    if is_spread { guarded(distributed) } else { Ok(plan) }
+}
+
+/// Has datafusion-distributed cut `plan` into stages, which it offers only as a planner.
+pub(super) async fn distribute(plan: Node, session: &dyn Session) -> Result<Node> {
+    #[derive(Debug)]
+    struct Ready(Node);
+
+    #[async_trait]
+    impl QueryPlanner for Ready {
+        async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Node> {
+            Ok(Arc::clone(&self.0))
+        }
+    }
+
+    let ready = SessionStateBuilder::new().with_query_planner(Arc::new(Ready(Arc::clone(&plan))));
+    let Some(planner) = ready.with_distributed_planner().query_planner().take() else {
+        return Ok(plan);
+    };
+    planner.create_physical_plan(&LogicalPlanBuilder::empty(false).build()?, session).await
+}
+
+/// Puts a guard at the top of each stage, below the node that a worker swaps for one of its own.
+fn guarded(plan: Node) -> Result<Node> {
+    fn guard_input(node: Node) -> Result<Node> {
+        let guard =
+            |input: &Node| match input.is::<RepartitionExec>() || input.is::<BroadcastExec>() {
+                true if node.is_network_boundary() => guard_input(Arc::clone(input)),
+                _ => Ok(PanicGuard.over(Arc::clone(input))),
+            };
+        let inputs = node.children().into_iter().map(guard).collect::<Result<_>>()?;
+        replace_children_if_necessary(node, inputs)
+    }
+    let guard = |node: Node| match node.is_network_boundary() {
+        true => guard_input(node).map(Transformed::yes),
+        false => Ok(Transformed::no(node)),
+    };
+    plan.transform_up(guard).data()
+}
+
+/// `explain` with the stages of `spread` as its physical plan.
+fn showing(explain: &ExplainExec, spread: &Node) -> Node {
+    let shown = explain.stringified_plans().iter().map(|stage| match stage.plan_type {
+        PlanType::FinalPhysicalPlan => {
+            StringifiedPlan::new(PlanType::FinalPhysicalPlan, display_plan_ascii(&**spread, false))
+        }
+        _ => stage.clone(),
+    });
+    Arc::new(ExplainExec::new(explain.schema(), shown.collect(), explain.verbose()))
+}

@@ -1,0 +1,241 @@
+//! The server that reads files and computes for clients.
+
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::common::exec_err;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use datafusion_distributed::{
+    DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
+};
+use tokio::runtime::Runtime;
+use tonic::Status;
+use tonic::body::Body;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
+use tower::ServiceExt;
+
+use super::access::read;
+use super::channel::{
+    CONNECTION_WINDOW, Channels, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW, apply_settings, cause,
+};
+use super::codec::with_reader;
+use super::sendable::touches_other_files;
+use super::{Access, VERSION};
+use crate::discover::Reader;
+use crate::error::{Error, Result};
+use crate::resources::{Resources, computing_threads};
+use crate::sql::ColumnVector;
+use crate::storage::{Fault, Reach, spawn};
+
+/// Describes a worker. It takes calls only from clients that have its token, and reads with its own
+/// cloud credentials.
+#[must_use]
+pub struct Worker {
+    access: Access,
+    reach: Reach,
+    identity: Option<Identity>,
+    needs_tls: bool,
+    context: Option<SessionContext>,
+}
+
+impl Worker {
+    /// A worker for the clients, and the other workers, that have the same `access`.
+    pub fn new(access: Access) -> Self {
+        Self { access, reach: Reach::default(), identity: None, needs_tls: true, context: None }
+    }
+
+    /// Lets it read below `location`, and no longer anywhere that was not allowed in this way.
+    pub fn allow(mut self, location: &str) -> Result<Self> {
+        self.reach.allow(location)?;
+        Ok(self)
+    }
+
+    /// Serves TLS, with the certificate chain and the private key in these PEM files.
+    pub fn tls(self, certificate: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self> {
+        let identity = Identity::from_pem(read(certificate.as_ref())?, read(key.as_ref())?);
+        Ok(Self { identity: Some(identity), ..self })
+    }
+
+    /// Lets it listen off loopback without TLS, where the token and the rows travel in the clear.
+    pub fn without_tls(self) -> Self {
+        Self { needs_tls: false, ..self }
+    }
+
+    /// Takes its functions, object stores, and memory pool from `context`, and has a thread for
+    /// each of its partitions.
+    pub fn context(self, context: SessionContext) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// Takes the port of `address`, or any free one if that is 0.
+    pub fn listen(self, address: &str) -> Result<Listening> {
+        let failed = |problem: &dyn std::fmt::Display| {
+            Error::cluster(format!("cannot listen on {address}: {problem}"))
+        };
+        let places: Vec<_> = address.to_socket_addrs().map_err(|error| failed(&error))?.collect();
+        let is_exposed = places.iter().any(|place| !place.ip().is_loopback());
+        let mut server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT))
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW);
+        if let Some(identity) = self.identity {
+            server =
+                server.tls_config(ServerTlsConfig::new().identity(identity)).map_err(|error| {
+                    failed(&format!("the certificate or its key cannot be used: {}", cause(&error)))
+                })?;
+        } else if is_exposed && self.needs_tls {
+            return Err(failed(
+                &"off loopback, the token and the rows need TLS\n  hint: give --tls-cert and \
+                  --tls-key, or on a network that you trust, --no-tls",
+            ));
+        }
+        let listener = TcpListener::bind(&places[..]).map_err(|error| failed(&error))?;
+        listener.set_nonblocking(true).map_err(|error| failed(&error))?;
+        let state = self.context.map_or_else(|| Resources::default().context(), Ok)?.state();
+        let mut reader = Reader { reach: self.reach, ..Reader::default() };
+        reader.stores.registry = Some(Arc::clone(&state.runtime_env().object_store_registry));
+        Ok(Listening {
+            address: listener.local_addr().map_err(|error| failed(&error))?,
+            listener,
+            server,
+            tasks: Tasks {
+                state,
+                reader: Arc::new(reader),
+                channels: Channels::new(self.access.clone()),
+            },
+            access: self.access,
+        })
+    }
+}
+
+/// A [`Worker`] that has its port.
+#[must_use]
+pub struct Listening {
+    address: SocketAddr,
+    listener: TcpListener,
+    server: Server,
+    access: Access,
+    tasks: Tasks,
+}
+
+impl Listening {
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Takes calls until the future is dropped.
+    ///
+    /// Connections live on the I/O threads, so that they answer pings however busy the tasks are.
+    pub async fn serve(self) -> Result<()> {
+        let Self { listener, server, access, tasks, .. } = self;
+        let threads = tasks.state.config().target_partitions();
+        let (runtime, tasks) = (Arc::clone(tasks.state.runtime_env()), Arc::new(tasks));
+        let sessions = move |query| std::future::ready(tasks.session(query));
+        let worker = datafusion_distributed::Worker::from_session_builder(sessions)
+            .with_runtime_env(runtime)
+            .with_version(format!("{VERSION}, threads: {threads}"))
+            .into_worker_server();
+        let threads = Arc::new(Threads(Some(computing_threads(threads)?)));
+        let service = tower::service_fn(move |call: http::Request<Body>| {
+            let (admitted, threads) = (access.admit(call.headers()), Arc::clone(&threads));
+            let is_greeting = call.uri().path().ends_with("/GetWorkerInfo");
+            let reply = worker.clone().oneshot(call);
+            async move {
+                let reply = match admitted {
+                    Ok(()) if is_greeting => Ok(reply.await),
+                    Ok(()) => threads.run(reply).await,
+                    Err(refusal) => Err(refusal),
+                };
+                reply.unwrap_or_else(|status| Ok(status.into_http()))
+            }
+        });
+        let serve = spawn(async move {
+            let calls = TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?);
+            let served = server.serve_with_incoming(service, calls.with_nodelay(Some(true))).await;
+            served.map_err(|error| Fault::Failed(cause(&error)))
+        });
+        serve.await.map_err(|fault| Error::cluster(fault.to_string()))
+    }
+}
+
+/// Where tasks run. Every connection holds on to it, since a task that stopped while its connection
+/// lived on would look complete to its client.
+struct Threads(Option<Runtime>);
+
+impl Threads {
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let task = {
+            let _inside = self.0.as_ref().map(Runtime::enter);
+            SpawnedTask::spawn(work)
+        };
+        task.await
+            .map_err(|_| Status::internal("the call ended unexpectedly: see the worker's log"))
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// The threads of the worker that gave `greeting`, if it is of this version.
+pub(super) fn threads_in(greeting: &str) -> Option<usize> {
+    greeting.strip_prefix(VERSION)?.strip_prefix(", threads: ")?.parse().ok()
+}
+
+/// What all of a worker's tasks share.
+struct Tasks {
+    state: SessionState,
+    reader: Arc<Reader>,
+    channels: Channels,
+}
+
+impl Tasks {
+    fn session(&self, query: WorkerQueryContext) -> DataFusionResult<SessionState> {
+        let mut session = with_reader(query.builder, Arc::clone(&self.reader))
+            .with_distributed_channel_resolver(self.channels.clone())
+            .with_distributed_worker_plan_rewrite_handler(refuse_other_files);
+        apply_settings(&query.headers, session.config().get_or_insert_default())?;
+        let scalars = self.state.scalar_functions().values().cloned();
+        let scalars = scalars.chain([Arc::new(ColumnVector::new().into())]);
+        session.scalar_functions().get_or_insert_default().extend(scalars);
+        let aggregates = self.state.aggregate_functions().values().cloned();
+        session.aggregate_functions().get_or_insert_default().extend(aggregates);
+        let windows = self.state.window_functions().values().cloned();
+        session.window_functions().get_or_insert_default().extend(windows);
+        Ok(session.build())
+    }
+}
+
+fn refuse_other_files(
+    event: WorkerPlanRewriteEvent<'_>,
+) -> DataFusionResult<WorkerPlanRewriteEventResponse> {
+    match event.plan.exists(|node| Ok(touches_other_files(node)))? {
+        true => exec_err!("a worker reads merged tables only, and writes no files"),
+        false => Ok(WorkerPlanRewriteEventResponse::new(event.plan)),
+    }
+}
+
+impl std::fmt::Debug for Worker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Worker").field("reach", &self.reach).finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Listening {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Listening").field("address", &self.address).finish_non_exhaustive()
+    }
+}

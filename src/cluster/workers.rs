@@ -1,0 +1,131 @@
+//! A client's workers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::SessionContext;
+use datafusion_distributed::{
+    ChannelResolver, DistributedExt, DistributedLeafExec, GetWorkerInfoRequest,
+    NetworkCoalesceExec, SessionStateBuilderExt, WorkerResolver,
+};
+use futures::future::try_join_all;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+use url::Url;
+
+use super::access::{mismatch, name_of, url_of};
+use super::channel::{CONNECT_TIMEOUT, Channels, unreachable};
+use super::operators::ReadFooters;
+use super::planner::{Spread, distribute};
+use super::worker::threads_in;
+use super::{Access, VERSION, with_scans};
+use crate::discover::Delegate;
+use crate::error::{Error, Result};
+use crate::storage::spawn;
+use crate::table::{Node, Operator, Spreading};
+
+/// Workers that have answered, for the [`Settings`](crate::Settings) of a session or context.
+/// Clones share their connections.
+#[derive(Debug, Clone)]
+pub struct Workers {
+    urls: Arc<[Url]>,
+    channels: Channels,
+    /// The most that any of them has.
+    threads: usize,
+}
+
+impl Workers {
+    /// Checks that a worker of this version is at each of `addresses`, and takes the token.
+    ///
+    /// An address is a host and a port. It is reached with TLS unless it is on loopback, and
+    /// `https://` or `http://` before it says otherwise.
+    pub async fn connect(
+        addresses: impl IntoIterator<Item = impl AsRef<str>>,
+        access: Access,
+    ) -> Result<Self> {
+        let urls: Vec<_> = addresses.into_iter().map(|at| url_of(at.as_ref())).try_collect()?;
+        let (urls, channels) =
+            (urls.into_iter().unique().collect::<Arc<[_]>>(), Channels::new(access));
+        let threads = try_join_all(urls.iter().map(|url| greet(&channels, url))).await?;
+        let threads = threads.into_iter().max();
+        let threads = threads.ok_or_else(|| Error::cluster("the list of workers is empty"))?;
+        Ok(Self { urls, channels, threads })
+    }
+
+    /// A stage of one task would not leave the client, so a lone worker gets two.
+    fn tasks(&self) -> usize {
+        self.urls.len().max(2)
+    }
+
+    /// Makes a session's plans run on the workers.
+    pub(crate) fn serve(
+        &self,
+        mut session: SessionStateBuilder,
+    ) -> DataFusionResult<SessionStateBuilder> {
+        let config = session.config().get_or_insert_default();
+        config.set_extension(Arc::new(Spreading { tasks: self.tasks() }));
+        // Each task has as many partitions as the plan, and a plan of one has no stages.
+        config.options_mut().execution.target_partitions = self.threads.max(2);
+        let own = session.query_planner().take();
+        let mut session = with_scans(session.with_distributed_planner())
+            .with_distributed_worker_resolver(self.clone())
+            .with_distributed_channel_resolver(self.channels.clone())
+            .with_distributed_max_tasks_per_stage(self.tasks())?;
+        *session.query_planner() = own.map(|own| Arc::new(Spread(own)) as _);
+        Ok(session)
+    }
+}
+
+/// Gives how many threads the worker has.
+async fn greet(channels: &Channels, url: &Url) -> Result<usize> {
+    let failed = |problem: String| Error::Worker { worker: name_of(url), problem };
+    let mut line = channels.get_worker_client_for_url(url).await?;
+    let reply = spawn(async move {
+        let reply = line.get_worker_info(GetWorkerInfoRequest {});
+        Ok(tokio::time::timeout(2 * CONNECT_TIMEOUT, reply).await.ok())
+    });
+    let reply =
+        reply.await.ok().flatten().ok_or_else(|| failed(unreachable("it does not answer")))?;
+    let greeting = reply?.version;
+    threads_in(&greeting).ok_or_else(|| failed(mismatch(&format!("\"{greeting}\""), VERSION)))
+}
+
+impl WorkerResolver for Workers {
+    fn get_urls(&self) -> DataFusionResult<Vec<Url>> {
+        Ok(self.urls.to_vec())
+    }
+}
+
+#[async_trait]
+impl Delegate for Workers {
+    fn workers(&self) -> usize {
+        self.tasks()
+    }
+
+    async fn ask(&self, requests: Vec<Vec<u8>>) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
+        let mut hands = vec![Vec::new(); self.tasks()];
+        for (request, task) in requests.into_iter().zip((0..self.tasks()).cycle()) {
+            hands[task].push(ReadFooters::batch(request)?);
+        }
+        let source = |hand| {
+            MemorySourceConfig::try_new_exec(&[hand], ReadFooters::schema(), None)
+                .map(|source| source as Node)
+        };
+        let sources: Vec<_> = hands.into_iter().map(source).try_collect()?;
+        let leaf = DistributedLeafExec::try_new(source(Vec::new())?, sources)?;
+        let stage = ReadFooters::default().over(Arc::new(leaf));
+        let replies = NetworkCoalesceExec::try_new(stage, self.tasks(), 1)?;
+        let replies = Arc::new(CoalescePartitionsExec::new(Arc::new(replies)));
+
+        let state =
+            SessionContext::new_with_state(self.serve(SessionStateBuilder::new())?.build()).state();
+        let replies = execute_stream(distribute(replies, &state).await?, state.task_ctx())?;
+        Ok(ReadFooters::messages(replies).err_into().boxed())
+    }
+}

@@ -1,0 +1,96 @@
+//! Text that stays a dictionary, so that filters and groups do their work once for each entry.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, DictionaryArray, Int32Array, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, concat, take};
+use arrow::datatypes::{DataType, Int32Type, SchemaRef};
+use arrow::error::ArrowError;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
+
+use super::filter::passing;
+use super::plan::batch;
+use crate::error::Result;
+
+pub(super) fn coded_text() -> DataType {
+    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8View))
+}
+
+/// The column that `output` asks for as [`coded_text`], if it does no more than that.
+pub(super) fn asked_for(output: &PhysicalExprRef) -> Option<usize> {
+    let cast =
+        output.downcast_ref::<CastExpr>().filter(|cast| *cast.cast_type() == coded_text())?;
+    cast.expr().downcast_ref().map(Column::index)
+}
+
+/// `array` in the type `plain`, which it has unless it is a dictionary of it.
+pub(crate) fn decoded(array: &ArrayRef, plain: &DataType) -> Result<ArrayRef, ArrowError> {
+    match array.as_dictionary_opt::<Int32Type>().filter(|_| array.data_type() != plain) {
+        Some(coded) if coded.values().is_empty() => Ok(new_null_array(plain, array.len())),
+        Some(coded) => take(coded.values(), coded.keys(), None),
+        None => Ok(Arc::clone(array)),
+    }
+}
+
+/// `text` as a dictionary. If it is none yet, each row gets an entry, which takes no hashing.
+pub(super) fn encoded(text: &ArrayRef) -> Result<ArrayRef> {
+    if *text.data_type() == coded_text() {
+        return Ok(Arc::clone(text));
+    }
+    let rows = Int32Array::new((0..text.len() as i32).collect(), text.nulls().cloned());
+    Ok(Arc::new(DictionaryArray::try_new(rows, Arc::clone(text))?))
+}
+
+/// What was worked out for the latest dictionary. A chunk's batches all share theirs.
+pub(super) struct Memo<T>(Option<(ArrayData, T)>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> Memo<T> {
+    fn get(&mut self, entries: &ArrayRef, work: impl FnOnce() -> Result<T>) -> Result<&T> {
+        let entries = entries.to_data();
+        let known = self.0.take().filter(|(known, _)| known.ptr_eq(&entries));
+        Ok(&self.0.insert(known.map_or_else(|| work().map(|done| (entries, done)), Ok)?).1)
+    }
+}
+
+/// A dictionary from the decoder as [`coded_text`].
+pub(super) fn with_views(array: &ArrayRef, memo: &mut Memo<ArrayRef>) -> Result<ArrayRef> {
+    let coded = array.as_dictionary::<Int32Type>();
+    let views = memo.get(coded.values(), || Ok(cast(coded.values(), &DataType::Utf8View)?))?;
+    Ok(Arc::new(coded.with_values(Arc::clone(views))))
+}
+
+/// The rows of a dictionary that pass `filter`, which reads only the one column of `schema`.
+pub(super) fn passing_by_entry(
+    filter: &PhysicalExprRef,
+    schema: &SchemaRef,
+    coded: &DictionaryArray<Int32Type>,
+    memo: &mut Memo<Vec<bool>>,
+) -> Result<BooleanBuffer> {
+    let verdicts = memo.get(coded.values(), || {
+        let entries = concat(&[coded.values(), &new_null_array(coded.values().data_type(), 1)])?;
+        let rows = entries.len();
+        Ok(passing(filter, &batch(schema, vec![entries], rows)?)?.iter().collect())
+    })?;
+    let (keys, null) = (coded.keys().values(), verdicts.len() - 1);
+    let passed = match verdicts[..null].contains(&true) {
+        true => {
+            BooleanBuffer::collect_bool(keys.len(), |row| verdicts[null.min(keys[row] as usize)])
+        }
+        false => BooleanBuffer::new_unset(keys.len()),
+    };
+    Ok(match coded.nulls() {
+        Some(nulls) if verdicts[null] => &passed | &!nulls.inner(),
+        Some(nulls) => &passed & nulls.inner(),
+        None => passed,
+    })
+}
