@@ -1,6 +1,6 @@
 """Times marquetry on very wide data, and fails if it misses a target or an answer.
 
-    python benchmarks/wide.py FOLDER [BINARY]
+    python benchmarks/wide.py FOLDER
 
 It needs numpy and pyarrow. It makes 5 GB of data in FOLDER, once.
 """
@@ -10,14 +10,14 @@ import io
 import os
 import re
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from processes import median_run, run
 
 FILES = 60_000
 COLUMNS_PER_FILE = 300
@@ -59,18 +59,7 @@ def make_samples(folder: Path) -> None:
         (folder / f"sample-{file:05}.parquet").write_bytes(data)
 
 
-def run(binary: str, arguments: list[str]) -> tuple[float, float, str]:
-    """Gives the seconds, the peak megabytes, and the last line printed."""
-    start = time.perf_counter()
-    command = [binary, "--no-cache", "--format", "csv", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        lines = process.stdout.read().splitlines() or [""]
-        usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - start, usage.ru_maxrss / 1000, lines[-1]
-
-
-def main(root: Path, binary: str = "target/release/marquetry") -> bool:
+def main(root: Path) -> bool:
     samples, widest, out = root / "samples", root / "widest.parquet", root / "out"
     if not widest.exists():
         shutil.rmtree(samples, ignore_errors=True)
@@ -99,9 +88,7 @@ def main(root: Path, binary: str = "target/release/marquetry") -> bool:
     passed = True
     for title, arguments, expected, limit in jobs:
         # A query's first run may find its files out of the page cache. A write runs only once.
-        count = 3 if "SELECT" in arguments[1] else 1
-        runs = sorted(run(binary, arguments) for _ in range(count))
-        seconds, megabytes, answer = runs[count // 2]
+        seconds, _, megabytes, answer = (median_run if "SELECT" in arguments[1] else run)(arguments)
         is_met = megabytes < MEMORY_TARGET_MB and (limit is None or seconds < limit)
         verdict = "WRONG" if answer != expected else "ok" if is_met else "MISSED"
         print(f"{title:32} {seconds:7.2f} s {megabytes:6.0f} MB  {verdict}", flush=True)
@@ -110,4 +97,4 @@ def main(root: Path, binary: str = "target/release/marquetry") -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main(Path(sys.argv[1]), *sys.argv[2:]))
+    sys.exit(not main(Path(sys.argv[1])))

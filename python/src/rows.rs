@@ -13,13 +13,12 @@ use futures::TryStreamExt;
 use marquetry::cli::Preview;
 use marquetry::{Notices, Session};
 use parking_lot::Mutex;
-use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tokio::sync::mpsc;
 
-use crate::raise;
 use crate::wait::{bug, run, spawn, wait, warn};
+use crate::{Error, raise};
 
 pub const STREAM: &CStr = c"arrow_array_stream";
 /// A result is read this far at once. So a small one is complete, with its errors and notices.
@@ -141,14 +140,11 @@ impl Reader {
     }
 }
 
-/// Only a message can cross the interface. An interrupt is raised again on the other side.
+/// Only a message can cross the interface, and the reader raises it as an exception of its own.
 fn as_arrow_error(py: Python<'_>, error: PyErr) -> ArrowError {
-    if error.is_instance_of::<PyKeyboardInterrupt>(py) {
-        // SAFETY: it only sets a flag, and may be called at any time.
-        unsafe { pyo3::ffi::PyErr_SetInterrupt() };
-        return ArrowError::ExternalError("the statement was stopped".into());
-    }
-    ArrowError::ExternalError(error.value(py).to_string().replace('\0', "\\0").into())
+    let is_ours = error.is_instance_of::<Error>(py);
+    let message = if is_ours { error.value(py).to_string() } else { error.to_string() };
+    ArrowError::ExternalError(message.replace('\0', "\\0").into())
 }
 
 pub fn schema_capsule<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {

@@ -108,7 +108,7 @@ async fn every_shape_of_statement_gives_the_rows_of_one_process() {
             "SELECT name, count(*) FROM t JOIN '{names}' USING (g) GROUP BY name ORDER BY name"
         ),
         "SET datafusion.execution.time_zone = 'Asia/Tokyo'",
-        "SELECT max(to_timestamp(CAST(at AS VARCHAR))), sum(extract(hour FROM to_timestamp(id))) FROM t",
+        "SELECT max(to_timestamp(id)), min(at), sum(extract(hour FROM to_timestamp(id))) FROM t",
     ] {
         assert_eq!(text(&spread, sql).await, text(&alone, sql).await, "{sql}");
     }

@@ -65,7 +65,7 @@ impl Worker {
             std::thread::sleep(Duration::from_millis(500));
             match (ticks() - before, is_busy) {
                 (0, false) | (5.., true) => return,
-                _ => assert!(start.elapsed().as_secs() < 30, "it never became busy: {is_busy}"),
+                _ => assert!(start.elapsed().as_secs() < 30, "waited for is_busy = {is_busy}"),
             }
         }
     }

@@ -20,7 +20,7 @@ use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::operators::{PanicGuard, ReadFooters};
+use super::operators::{ReadFooters, TaskGuard};
 use crate::discover::Reader;
 use crate::table::{GroupByCodes, Node, Operator, Scan, Step, Task};
 use crate::wire::{decode, encode, garbled};
@@ -65,7 +65,7 @@ enum Sent {
     Scan(Box<Task>),
     /// With its aggregation, over an empty input.
     GroupByCodes(Vec<u8>),
-    PanicGuard,
+    TaskGuard,
     ReadFooters,
 }
 
@@ -83,8 +83,8 @@ impl PhysicalExtensionCodec for Codec {
             let nothing = Arc::new(EmptyExec::new(aggregate.input().schema()));
             let alone = replace_children_if_necessary(Arc::new(aggregate.clone()), vec![nothing])?;
             Sent::GroupByCodes(converter.execution_plan_to_proto(&alone, self)?.encode_to_vec())
-        } else if node.is::<Step<PanicGuard>>() {
-            Sent::PanicGuard
+        } else if node.is::<Step<TaskGuard>>() {
+            Sent::TaskGuard
         } else if node.is::<Step<ReadFooters>>() {
             Sent::ReadFooters
         } else {
@@ -113,7 +113,7 @@ impl PhysicalExtensionCodec for Codec {
                 let aggregate = aggregate.downcast_ref().cloned();
                 GroupByCodes(aggregate.ok_or_else(|| garbled("no aggregation"))?).over(input)
             }
-            (Sent::PanicGuard, Some(input)) => PanicGuard.over(input),
+            (Sent::TaskGuard, Some(input)) => TaskGuard.over(input),
             (Sent::ReadFooters, Some(input)) => ReadFooters(Arc::clone(&self.0)).over(input),
             (_, None) => return Err(garbled("an operator has no input").into()),
         })

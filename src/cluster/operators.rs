@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::task::Poll;
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -10,7 +11,9 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::channel::oneshot;
+use futures::future::Shared;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use crate::discover::{Reader, answer};
 use crate::table::{Node, Operator};
@@ -48,12 +51,18 @@ impl Operator for InTurn {
     }
 }
 
-/// Turns a panic into an error. To its client, a task that panicked would look as if it were done.
-#[derive(Debug, Clone)]
-pub(super) struct PanicGuard;
+/// In a task's configuration, comes to pass when its client is done with it or gone.
+#[derive(Clone)]
+pub(super) struct HangUp(pub Shared<oneshot::Receiver<()>>);
 
-impl Operator for PanicGuard {
-    const NAME: &str = "PanicGuard";
+/// Does two things for a task that datafusion-distributed does not. It turns a panic into an error,
+/// where the client would take it for the end. And it stops at a [`HangUp`], where a task that feeds
+/// a shuffle would go on for as long as its plan is cached.
+#[derive(Debug, Clone)]
+pub(super) struct TaskGuard;
+
+impl Operator for TaskGuard {
+    const NAME: &str = "TaskGuard";
 
     fn run(
         &self,
@@ -61,11 +70,20 @@ impl Operator for PanicGuard {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let batches = AssertUnwindSafe(input.execute(partition, context)?).catch_unwind();
-        let batches = batches.map(|batch| {
-            batch.unwrap_or_else(|_| exec_err!("a worker's task ended unexpectedly: see its log"))
+        let mut hang_up = context.session_config().get_extension::<HangUp>().as_deref().cloned();
+        let mut batches = Some(AssertUnwindSafe(input.execute(partition, context)?).catch_unwind());
+        let guarded = stream::poll_fn(move |waker| {
+            if hang_up.take_if(|hang_up| hang_up.0.poll_unpin(waker).is_ready()).is_some() {
+                batches = None;
+                return Poll::Ready(Some(exec_err!("the statement was stopped")));
+            }
+            let Some(batches) = &mut batches else { return Poll::Ready(None) };
+            let panicked = |_| exec_err!("a worker's task ended unexpectedly: see its log");
+            batches
+                .poll_next_unpin(waker)
+                .map(|next| next.map(|batch| batch.unwrap_or_else(panicked)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), guarded)))
     }
 }
 
@@ -141,7 +159,7 @@ mod tests {
     async fn a_panic_is_an_error_and_not_an_end() {
         let (schema, source) = (ReadFooters::schema(), Arc::new(Panics(ReadFooters::schema())));
         let input = StreamingTableExec::try_new(schema, vec![source], None, [], false, None);
-        let outcome = collect(PanicGuard.over(Arc::new(input.unwrap())), Arc::default()).await;
+        let outcome = collect(TaskGuard.over(Arc::new(input.unwrap())), Arc::default()).await;
         assert!(outcome.unwrap_err().to_string().contains("ended unexpectedly"));
     }
 }

@@ -11,6 +11,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::explain::ExplainExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -20,7 +21,7 @@ use datafusion_distributed::{
     SessionStateBuilderExt, display_plan_ascii,
 };
 
-use super::operators::{InTurn, PanicGuard};
+use super::operators::{InTurn, TaskGuard};
 use super::sendable::can_be_sent;
 use crate::table::{Node, Operator, Scan, Spreading, in_file_order};
 
@@ -103,18 +104,24 @@ pub(super) async fn distribute(plan: Node, session: &dyn Session) -> Result<Node
 }
 
 /// Puts a guard at the top of each stage, below the node that a worker swaps for one of its own.
+///
+/// Joins are made to yield. One can give batch after batch without asking its inputs for more, and
+/// would keep its thread from the other tasks and from hearing that its statement was stopped.
 fn guarded(plan: Node) -> Result<Node> {
     fn guard_input(node: Node) -> Result<Node> {
         let guard =
             |input: &Node| match input.is::<RepartitionExec>() || input.is::<BroadcastExec>() {
                 true if node.is_network_boundary() => guard_input(Arc::clone(input)),
-                _ => Ok(PanicGuard.over(Arc::clone(input))),
+                _ => Ok(TaskGuard.over(Arc::clone(input))),
             };
         let inputs = node.children().into_iter().map(guard).collect::<Result<_>>()?;
         replace_children_if_necessary(node, inputs)
     }
     let guard = |node: Node| match node.is_network_boundary() {
         true => guard_input(node).map(Transformed::yes),
+        false if node.name().ends_with("JoinExec") => {
+            Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node))
+        }
         false => Ok(Transformed::no(node)),
     };
     plan.transform_up(guard).data()

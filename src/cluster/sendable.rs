@@ -8,6 +8,7 @@ use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedCodec, DistributedLeafExec, NetworkBoundaryExt};
 use datafusion_proto::physical_plan::{
@@ -29,12 +30,14 @@ pub(super) fn can_be_sent(plan: &Node, config: &SessionConfig) -> bool {
     let rehearsal = Rehearsal(Arc::new(DistributedCodec::new_combined_with_user(config)));
     let is_stuck = |node: &Node| {
         let stages = if node.is_network_boundary() { node.children() } else { Vec::new() };
-        Ok(stages.into_iter().any(|stage| {
-            stage.exists(|node| Ok(touches_other_files(original(node)))).unwrap_or(true)
-                || DefaultPhysicalProtoConverter {}
-                    .execution_plan_to_proto(stage, &rehearsal)
-                    .is_err()
-        }))
+        // A recursive query runs its inputs again and again, and a stage runs only once.
+        Ok(node.is::<RecursiveQueryExec>()
+            || stages.into_iter().any(|stage| {
+                stage.exists(|node| Ok(touches_other_files(original(node)))).unwrap_or(true)
+                    || DefaultPhysicalProtoConverter {}
+                        .execution_plan_to_proto(stage, &rehearsal)
+                        .is_err()
+            }))
     };
     !plan.exists(is_stuck).unwrap_or(true)
 }

@@ -13,6 +13,9 @@ use datafusion::prelude::SessionContext;
 use datafusion_distributed::{
     DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
+use futures::FutureExt;
+use futures::channel::oneshot;
+use http_body_util::BodyExt;
 use tokio::runtime::Runtime;
 use tonic::Status;
 use tonic::body::Body;
@@ -25,6 +28,7 @@ use super::channel::{
     CONNECTION_WINDOW, Channels, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW, apply_settings, cause,
 };
 use super::codec::with_reader;
+use super::operators::HangUp;
 use super::sendable::touches_other_files;
 use super::{Access, VERSION};
 use crate::discover::Reader;
@@ -32,6 +36,11 @@ use crate::error::{Error, Result};
 use crate::resources::{Resources, computing_threads};
 use crate::sql::ColumnVector;
 use crate::storage::{Fault, Reach, spawn};
+
+tokio::task_local! {
+    /// That of the call being answered.
+    static HANG_UP: HangUp;
+}
 
 /// Describes a worker. It takes calls only from clients that have its token, and reads with its own
 /// cloud credentials.
@@ -147,7 +156,10 @@ impl Listening {
         let service = tower::service_fn(move |call: http::Request<Body>| {
             let (admitted, threads) = (access.admit(call.headers()), Arc::clone(&threads));
             let is_greeting = call.uri().path().ends_with("/GetWorkerInfo");
-            let reply = worker.clone().oneshot(call);
+            // A client keeps the call that brings a plan open for as long as it wants the task.
+            let (is_open, hang_up) = oneshot::channel::<()>();
+            let call = call.map(|body| body.map_frame(move |frame| (frame, &is_open).0));
+            let reply = HANG_UP.scope(HangUp(hang_up.shared()), worker.clone().oneshot(call));
             async move {
                 let reply = match admitted {
                     Ok(()) if is_greeting => Ok(reply.await),
@@ -207,7 +219,9 @@ impl Tasks {
         let mut session = with_reader(query.builder, Arc::clone(&self.reader))
             .with_distributed_channel_resolver(self.channels.clone())
             .with_distributed_worker_plan_rewrite_handler(refuse_other_files);
-        apply_settings(&query.headers, session.config().get_or_insert_default())?;
+        let config = session.config().get_or_insert_default();
+        apply_settings(&query.headers, config)?;
+        _ = HANG_UP.try_with(|hang_up| config.set_extension(Arc::new(hang_up.clone())));
         let scalars = self.state.scalar_functions().values().cloned();
         let scalars = scalars.chain([Arc::new(ColumnVector::new().into())]);
         session.scalar_functions().get_or_insert_default().extend(scalars);
