@@ -94,9 +94,11 @@ def named(sql: str, source: Callable[[str], str]) -> str:
     return re.sub(r"\{(\w+)\}", lambda table: source(table[1]), sql)
 
 
-def in_duckdb(folder: Path, sql: str) -> pa.Table:
+def in_duckdb(folder: Path, sql: str) -> pa.Table | None:
     text = named(sql, lambda name: f"read_parquet('{folder / name}/*', union_by_name = true)")
-    return duckdb.connect().execute(text).to_arrow_table()
+    connection = duckdb.connect()
+    relation = connection.sql(text)
+    return relation.to_arrow_table() if relation is not None else None
 
 
 def in_polars(folder: Path, sql: str) -> polars.DataFrame:

@@ -45,7 +45,8 @@ impl Shape {
             let values = (0..ROWS).map(|row| row * at as i64 % 17);
             (format!("c{at}"), Arc::new(Int64Array::from_iter_values(values)) as ArrayRef, true)
         };
-        let batch = RecordBatch::try_from_iter_with_nullable((version..).take(self.columns).map(column));
+        let batch =
+            RecordBatch::try_from_iter_with_nullable((version..).take(self.columns).map(column));
         let batch = batch.expect("the columns are of one length");
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).expect("a writer");
         writer.write(&batch).and_then(|()| writer.into_inner()).expect("memory takes the file")

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
-use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, StructArray, new_null_array};
+use arrow::compute::{cast, is_null, nullif};
+use arrow::datatypes::{DataType, Field};
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
@@ -13,7 +13,7 @@ use super::{assert_same_rows, context_of, query};
 use crate::support::place::Place;
 use crate::support::{cells, files};
 
-const KEYS: [&str; 7] = ["few", "few", "many", "small", "wide", "day", "small % 3"];
+const KEYS: [&str; 7] = ["few", "s.inner", "many", "small", "wide", "day", "small % 3"];
 
 /// Writes file number `at`, and gives its rows as the table should.
 fn write_file(dice: &mut Dice, place: &Place, at: usize) -> RecordBatch {
@@ -35,7 +35,13 @@ fn write_file(dice: &mut Dice, place: &Place, at: usize) -> RecordBatch {
         ("wide", Arc::new(numbers(0, [50, 1 << 40][at % 2]))),
         ("day", cast(&numbers(19_000, 19_030), &DataType::Date32).unwrap()),
         ("n", Arc::new(numbers(0, 1000))),
+        ("id", Arc::new(Int64Array::from_iter_values((0..rows).map(|row| (row * 8 + at) as i64)))),
     ];
+    let inner = Field::new("inner", DataType::Utf8, true);
+    let absent = is_null(&numbers(0, 1)).unwrap();
+    let words = nullif(&text(numbers(0, 9)), &absent).unwrap();
+    let nulls = Some((!absent.values()).into());
+    columns.push(("s", Arc::new(StructArray::new(vec![inner].into(), vec![words], nulls))));
     let batch = |columns: &[(&str, ArrayRef)]| {
         let nullable = columns.iter().map(|(name, array)| (*name, Arc::clone(array), true));
         RecordBatch::try_from_iter_with_nullable(nullable).unwrap()
@@ -44,6 +50,7 @@ fn write_file(dice: &mut Dice, place: &Place, at: usize) -> RecordBatch {
     let how = [
         dice.pick(&["", "", "plain", "dictionary_bytes=20000"]),
         dice.pick(&["", "v2"]),
+        dice.pick(&["", "codec=zstd(1)"]),
         dice.pick(&["page_rows=700", "page_rows=5000"]),
     ];
     let how = if at == 0 { "page_rows=700".to_owned() } else { how.join(" ") };
@@ -53,7 +60,7 @@ fn write_file(dice: &mut Dice, place: &Place, at: usize) -> RecordBatch {
 }
 
 fn filter(dice: &mut Dice) -> String {
-    let (column, not) = (dice.pick(&["few", "many"]), dice.pick(&["", "", "NOT "]));
+    let (column, not) = (dice.pick(&["few", "many", "s.inner"]), dice.pick(&["", "", "NOT "]));
     let number = dice.within(0..30);
     match dice.below(8) {
         0..=2 => format!("{column} {not}LIKE '%{}%'", dice.pick(&["1", "x2", "1é", "777", "zz"])),
@@ -69,7 +76,8 @@ fn statement(dice: &mut Dice) -> String {
     let filters: Vec<_> = (0..dice.below(3)).map(|_| format!(" AND {}", filter(dice))).collect();
     let from = format!("t WHERE true{}", filters.concat());
     let (key, other) = (dice.pick(&KEYS), dice.pick(&KEYS));
-    match dice.below(5) {
+    match dice.below(6) {
+        5 => format!("SELECT few, s, id FROM {from} ORDER BY {key} DESC, n, id LIMIT 5"),
         0 => format!("SELECT count(*), sum(n) FROM {from} AND {}", filter(dice)),
         1 => format!("SELECT few, many, n FROM {from} AND small = 3 AND n < 200"),
         2 => format!(
@@ -95,7 +103,7 @@ async fn a_query_on_codes_equals_the_query_in_memory() {
 
         let plan = query(&context, "EXPLAIN SELECT few, small, sum(n) FROM t GROUP BY ALL").await;
         assert!(cells(&plan).concat().concat().contains("GroupByCodes"));
-        for sql in (0..16).map(|_| statement(&mut dice)) {
+        for sql in (0..20).map(|_| statement(&mut dice)) {
             let (got, expected) = (query(&context, &sql).await, query(&in_memory, &sql).await);
             assert_same_rows(&got, &expected, &format!("seed {seed}: {sql}"));
         }

@@ -34,7 +34,7 @@ use super::{Access, VERSION};
 use crate::discover::Reader;
 use crate::error::{Error, Result};
 use crate::resources::{Resources, computing_threads};
-use crate::sql::ColumnVector;
+use crate::sql::own_functions;
 use crate::storage::{Fault, Reach, spawn};
 
 tokio::task_local! {
@@ -223,7 +223,7 @@ impl Tasks {
         apply_settings(&query.headers, config)?;
         _ = HANG_UP.try_with(|hang_up| config.set_extension(Arc::new(hang_up.clone())));
         let scalars = self.state.scalar_functions().values().cloned();
-        let scalars = scalars.chain([Arc::new(ColumnVector::new().into())]);
+        let scalars = scalars.chain(own_functions().map(Arc::new));
         session.scalar_functions().get_or_insert_default().extend(scalars);
         let aggregates = self.state.aggregate_functions().values().cloned();
         session.aggregate_functions().get_or_insert_default().extend(aggregates);

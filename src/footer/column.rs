@@ -43,7 +43,7 @@ pub(crate) struct Decoding {
     pub leaves: Vec<ColumnDescPtr>,
     /// How many of the column's leaves come before these.
     pub first_leaf: u32,
-    /// For a column of plain text, what gives it as a dictionary.
+    /// If the field is plain text, what gives it as a dictionary.
     pub coded: Option<FieldLevels>,
     /// Set if the levels are those of a search's verdicts, which its pages must go through.
     pub search: Option<Arc<Search>>,
@@ -107,15 +107,32 @@ impl StoredColumn {
                 let hint = hint.map(|hint| Fields::from(vec![field.clone().with_data_type(hint)]));
                 parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())
             };
-            let coded = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+            let is_text = |leaf: &ColumnDescPtr| leaf.converted_type() == ConvertedType::UTF8;
+            let coded = as_dictionary(field.data_type(), path.len());
+            let coded = coded.filter(|_| schema.columns().iter().all(is_text));
             Ok::<_, ParquetError>(Decoding {
                 levels: levels(view)?,
-                coded: self.is_plain_text().then(|| levels(Some(coded))).transpose()?,
+                coded: coded.map(|coded| levels(Some(coded))).transpose()?,
                 search: None,
                 leaves: schema.columns().to_vec(),
                 first_leaf,
             })
         })
+    }
+}
+
+/// `wrapped` with a dictionary in place of the text that is `depth` structs down in it.
+fn as_dictionary(wrapped: &DataType, depth: usize) -> Option<DataType> {
+    match (wrapped, depth.checked_sub(1)) {
+        (DataType::Utf8, None) => {
+            Some(DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)))
+        }
+        (DataType::Struct(fields), Some(rest)) => {
+            let only = fields.first()?.as_ref().clone();
+            let inner = as_dictionary(only.data_type(), rest)?;
+            Some(DataType::Struct(vec![only.with_data_type(inner)].into()))
+        }
+        _ => None,
     }
 }
 

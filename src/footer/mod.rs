@@ -14,6 +14,7 @@ mod pages;
 mod search;
 mod summary;
 mod thrift;
+mod zstd;
 
 pub use cache::{CacheUsage, FooterCache};
 pub(crate) use cache::{Content, Known};

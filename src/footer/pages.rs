@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::basic::{CompressionCodec, Encoding};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
@@ -12,7 +13,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::thrift::Reader;
-use super::{Chunk, Pages};
+use super::{Chunk, Pages, zstd};
 
 /// The pages of `chunk`, which holds `rows` rows of `column`. `is_sparse` says that most may be skipped.
 pub(crate) fn pages<R: ChunkReader + 'static>(
@@ -24,9 +25,12 @@ pub(crate) fn pages<R: ChunkReader + 'static>(
     is_sparse: bool,
 ) -> Result<Pages> {
     let codec = CompressionCodec::VARIANTS.iter().find(|codec| **codec as i64 == chunk.codec);
+    let codec = *codec.ok_or_else(|| problem("its codec is unknown"))?;
+    let is_small_zstd =
+        codec == CompressionCodec::ZSTD && chunk.bytes.end - chunk.bytes.start <= zstd::SMALL_CHUNK;
     let start = chunk.bytes.start as i64;
     let metadata = ColumnChunkMetaData::builder(Arc::clone(column))
-        .set_compression_codec(*codec.ok_or_else(|| problem("its codec is unknown"))?)
+        .set_compression_codec(if is_small_zstd { CompressionCodec::UNCOMPRESSED } else { codec })
         .set_dictionary_page_offset(chunk.has_dictionary.then_some(start))
         .set_data_page_offset(start)
         .set_total_compressed_size(chunk.bytes.end as i64 - start)
@@ -44,6 +48,7 @@ pub(crate) fn pages<R: ChunkReader + 'static>(
         inner,
         dictionary,
         waiting: None,
+        is_small_zstd,
         column: Arc::clone(column),
         values_left: if flat { rows } else { chunk.values },
         counted: true,
@@ -62,6 +67,8 @@ struct CheckedPages<R: ChunkReader> {
     dictionary: Option<Box<SerializedPageReader<R>>>,
     /// The page that needed it.
     waiting: Option<Box<Page>>,
+    /// Whether `inner` leaves the pages compressed.
+    is_small_zstd: bool,
     column: ColumnDescPtr,
     values_left: u64,
     /// False once a page of unknown length was skipped, which leaves `values_left` a mere bound.
@@ -104,6 +111,14 @@ impl<R: ChunkReader> CheckedPages<R> {
         let empty = reader.position() == page.buffer().len();
         Some(empty || (0..runs).all(|_| skip_deltas(&mut reader, page.num_values()).is_some()))
     }
+}
+
+/// A page's bytes and the encoding of its values, to be replaced.
+pub(super) fn values_of(page: &mut Page) -> (&mut Bytes, &mut Encoding) {
+    let (Page::DataPage { buf, encoding, .. }
+    | Page::DataPageV2 { buf, encoding, .. }
+    | Page::DictionaryPage { buf, encoding, .. }) = page;
+    (buf, encoding)
 }
 
 /// How many bytes of a page come before its values.
@@ -159,7 +174,8 @@ impl<R: ChunkReader> PageReader for CheckedPages<R> {
         if self.values_left == 0 {
             return Ok(None);
         }
-        match self.next_unchecked()? {
+        let page = self.next_unchecked()?;
+        match if self.is_small_zstd { page.map(zstd::decompressed).transpose()? } else { page } {
             None if self.counted => Err(problem("it has fewer values than its footer says")),
             None => Ok(None),
             Some(page) if self.is_plausible(&page) != Some(true) => {

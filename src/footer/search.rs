@@ -10,7 +10,7 @@ use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::Result;
 
-use super::pages::{levels_length, problem};
+use super::pages::{levels_length, problem, values_of};
 use super::{Decoding, Pages, decoder};
 
 /// A plain value starts with its length.
@@ -41,9 +41,7 @@ impl Search {
             _ => self.in_decoded(page.clone())?,
         };
         let bytes = [levels, found.values()].concat().into();
-        let (Page::DataPage { buf, encoding, .. }
-        | Page::DataPageV2 { buf, encoding, .. }
-        | Page::DictionaryPage { buf, encoding, .. }) = &mut page;
+        let (buf, encoding) = values_of(&mut page);
         (*buf, *encoding) = (bytes, Encoding::PLAIN);
         Ok(page)
     }

@@ -4,11 +4,15 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use foldhash::HashSet;
 use itertools::Itertools;
+use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use super::cells::{Cells, Writer, object};
 use super::{Format, harmless, shown};
 use crate::error::Result;
+
+/// What one thread formats at a time.
+const CELLS_AT_A_TIME: usize = 16 << 10;
 
 pub(crate) struct Text {
     format: Format,
@@ -66,14 +70,21 @@ impl Text {
     }
 
     pub fn rows(&mut self, batch: &RecordBatch) -> Result<String> {
-        let cells: Vec<_> = batch.columns().iter().map(Cells::new).try_collect()?;
-        let columns: Vec<_> = cells.iter().map(Cells::writer).try_collect()?;
-        let mut out = std::mem::take(&mut self.head);
-        for row in 0..batch.num_rows() {
-            self.row(&columns, row, &mut out)?;
-            self.has_rows = true;
-        }
-        Ok(out)
+        let each = (CELLS_AT_A_TIME / batch.num_columns().max(1)).max(64);
+        let part = |start: usize| {
+            let part = batch.slice(start, each.min(batch.num_rows() - start));
+            let cells: Vec<_> = part.columns().iter().map(Cells::new).try_collect()?;
+            let columns: Vec<_> = cells.iter().map(Cells::writer).try_collect()?;
+            let mut out = String::new();
+            for row in 0..part.num_rows() {
+                self.row(&columns, row, self.has_rows || start + row > 0, &mut out)?;
+            }
+            Ok(out)
+        };
+        let starts = (0..batch.num_rows()).into_par_iter().step_by(each);
+        let parts: Vec<_> = starts.map(part).collect::<Result<_>>()?;
+        self.has_rows |= batch.num_rows() > 0;
+        Ok(std::mem::take(&mut self.head) + &parts.concat())
     }
 
     pub fn end(self) -> String {
@@ -81,7 +92,13 @@ impl Text {
         self.head + tail
     }
 
-    fn row(&self, columns: &[Writer<'_>], row: usize, out: &mut String) -> Result<()> {
+    fn row(
+        &self,
+        columns: &[Writer<'_>],
+        row: usize,
+        follows: bool,
+        out: &mut String,
+    ) -> Result<()> {
         let fields = || self.names.iter().map(String::as_str).zip(columns);
         match self.format {
             Format::Csv | Format::Tsv => {
@@ -97,7 +114,7 @@ impl Text {
                 end_record(out);
             }
             Format::Line => {
-                out.extend(self.has_rows.then_some('\n'));
+                out.extend(follows.then_some('\n'));
                 for (label, column) in fields() {
                     out.extend([
                         label,
@@ -118,7 +135,7 @@ impl Text {
                 out.push_str("|\n");
             }
             Format::Json => {
-                out.push_str(if self.has_rows { ",\n" } else { "" });
+                out.push_str(if follows { ",\n" } else { "" });
                 object(out, fields(), row)?;
             }
             _ => {
@@ -153,13 +170,18 @@ fn end_record(out: &mut String) {
 
 /// `text` in a form that Markdown shows as it is.
 fn markdown(text: &str) -> String {
-    let text: Vec<char> = harmless(text, &[]).chars().collect();
+    let text = harmless(text, &[]);
+    let may_act =
+        |c: char| matches!(c, '\\' | '|' | '*' | '`' | '[' | ']' | '<' | '>' | '&' | '~' | '_');
+    if !text.contains(may_act) {
+        return text.into_owned();
+    }
+    let text: Vec<char> = text.chars().collect();
     let inside_word = |at: usize| {
         at > 0
             && text[at - 1].is_alphanumeric()
             && text.get(at + 1).is_some_and(|c| c.is_alphanumeric())
     };
-    let acts =
-        |at: usize| "\\|*`[]<>&~".contains(text[at]) || (text[at] == '_' && !inside_word(at));
+    let acts = |at: usize| may_act(text[at]) && !(text[at] == '_' && inside_word(at));
     (0..text.len()).flat_map(|at| acts(at).then_some('\\').into_iter().chain([text[at]])).collect()
 }

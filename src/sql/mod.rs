@@ -10,6 +10,7 @@ mod expand;
 mod external;
 mod focus;
 mod functions;
+mod list_length;
 mod parse;
 mod plain;
 mod planner;
@@ -28,8 +29,8 @@ mod visible;
 
 pub use register::{register, register_with};
 pub use session::Session;
-pub(crate) use text_files::is_text_file;
 #[cfg(feature = "cluster")]
-pub(crate) use vector::ColumnVector;
+pub(crate) use session::own_functions;
+pub(crate) use text_files::is_text_file;
 #[cfg(feature = "cli")]
 pub(crate) use {call::table_functions, functions::columns_of, parse::tokens};

@@ -13,7 +13,7 @@ use super::statistics::AskForStatistics;
 use super::time_literals::ExactTimeLiterals;
 use crate::error::Result;
 use crate::notice::Notices;
-use crate::table::{Settings, Source, UseCodes};
+use crate::table::{Settings, Source, TuneScans};
 
 /// Adds `FROM 'folder/'`, `read_parquet(...)` and the other table functions to `context`, and makes
 /// `CREATE EXTERNAL TABLE ... STORED AS PARQUET` give a merged table.
@@ -52,9 +52,9 @@ pub fn register_with(context: &SessionContext, settings: Settings) -> Result<Not
 pub(super) fn install(context: &SessionContext, settings: Settings) -> Result<Source> {
     let mut template = Source::default().with(settings.clone());
     let has_rule =
-        |rule: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| rule.name() == UseCodes.name();
+        |rule: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| rule.name() == TuneScans.name();
     if !context.state_ref().read().physical_optimizers().iter().any(has_rule) {
-        rebuild(context, |state| Ok(state.with_physical_optimizer_rule(Arc::new(UseCodes))))?;
+        rebuild(context, |state| Ok(state.with_physical_optimizer_rule(Arc::new(TuneScans))))?;
     }
     #[cfg(feature = "cluster")]
     if let Some(workers) = settings.workers {

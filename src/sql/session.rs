@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, ScalarUDF};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -14,6 +14,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Query};
 
 use super::describe::describe;
+use super::list_length::ListLength;
 use super::plain::Plain;
 use super::prepare::{Opened, Opener};
 use super::register::install;
@@ -67,7 +68,7 @@ impl Session {
     /// A session on `context`, which it [registers](crate::register_with) with.
     pub fn with(context: SessionContext, settings: Settings) -> Result<Self> {
         let template = install(&context, settings)?;
-        context.register_udf(ColumnVector::new().into());
+        own_functions().into_iter().for_each(|function| context.register_udf(function));
         Ok(Self { context, template })
     }
 
@@ -164,6 +165,11 @@ impl Session {
         let plan = state.create_physical_plan(&logical).await?;
         Ok(in_file_order(&plan).unwrap_or(plan))
     }
+}
+
+/// The scalar functions that a session adds, or has its own version of.
+pub(crate) fn own_functions() -> [ScalarUDF; 2] {
+    [ColumnVector::new().into(), ListLength::new().into()]
 }
 
 fn query_of(statement: &Statement) -> Option<&Query> {

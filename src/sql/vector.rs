@@ -20,7 +20,7 @@ use crate::text::few;
 const NAMES_KEY: &str = "marquetry:columns";
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct ColumnVector(Signature);
+pub(super) struct ColumnVector(Signature);
 
 impl ColumnVector {
     pub fn new() -> Self {

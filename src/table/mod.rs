@@ -8,14 +8,15 @@ mod provider;
 mod scan;
 mod snapshot;
 mod step;
+mod tuning;
 
 pub use builder::{Settings, TableBuilder};
-pub(crate) use grouping::UseCodes;
 pub(crate) use live::LiveTable;
 pub(crate) use long::LongTable;
 pub use provider::MergedTable;
 pub(crate) use scan::{compact, contradictions, files_with_nulls, in_file_order};
 pub(crate) use snapshot::{Snapshot, Source};
+pub(crate) use tuning::TuneScans;
 #[cfg(feature = "cluster")]
 pub(crate) use {
     grouping::GroupByCodes,

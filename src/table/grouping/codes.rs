@@ -4,8 +4,10 @@ use arrow::array::{Array, ArrayData, ArrayRef, AsArray, PrimitiveArray, downcast
 use arrow::compute::{max, min};
 use arrow::datatypes::{ArrowNativeType, ArrowNumericType, DataType, Date32Type};
 
-pub(super) type Code = u16;
-pub(super) const CODES: usize = 1 << Code::BITS;
+pub(super) type Code = u32;
+/// There is a table with an entry for each code, which must cost less to clear than hashing the rows.
+const CODES_PER_ROW: usize = 32;
+const MOST_CODES: usize = 1 << 20;
 
 /// Whether values of this type are codes as they are.
 pub(super) fn is_code(data_type: &DataType) -> bool {
@@ -73,7 +75,7 @@ fn extent<T: ArrowNumericType<Native: Into<i128>>>(key: &PrimitiveArray<T>) -> (
 
 fn combinations(axes: &[Axis]) -> Option<usize> {
     let product = axes.iter().try_fold(1i128, |product, axis| product.checked_mul(axis.size()));
-    usize::try_from(product?).ok().filter(|count| *count <= CODES)
+    usize::try_from(product?).ok().filter(|count| *count <= MOST_CODES)
 }
 
 /// What the codes of one batch have to do with those of the batches before it.
@@ -94,15 +96,21 @@ impl Coder {
     /// Sets the codes for `keys`, unless they have too many combinations.
     pub fn code(&mut self, keys: &[ArrayRef]) -> Option<Meaning> {
         let needed: Vec<_> = keys.iter().map(Axis::of).collect::<Option<_>>()?;
-        combinations(&needed)?;
+        let (rows, known) = (keys.first()?.len(), combinations(&self.axes));
+        let least = combinations(&needed)?;
+        // Keys that wander about soon stay within the joined axes. Keys that climb never would.
         let joined = needed.iter().enumerate().map(|(at, axis)| self.axes.get(at)?.joined(axis));
-        let joined = joined.collect::<Option<Vec<_>>>().filter(|axes| combinations(axes).is_some());
-        let is_same =
-            joined.as_ref().is_some_and(|axes| combinations(axes) == combinations(&self.axes));
+        let joined = joined.collect::<Option<Vec<_>>>().filter(|axes| {
+            combinations(axes).is_some_and(|count| Some(count) == known || count < least * 2)
+        });
+        let is_same = joined.as_ref().is_some_and(|axes| combinations(axes) == known);
+        if !is_same && least > rows * CODES_PER_ROW {
+            return None;
+        }
         self.axes = joined.unwrap_or(needed);
 
         self.codes.clear();
-        self.codes.resize(keys.first()?.len(), 0);
+        self.codes.resize(rows, 0);
         for (axis, key) in self.axes.iter().zip(keys) {
             let key = key.as_any_dictionary_opt().map_or(key.as_ref(), |coded| coded.keys());
             downcast_integer_array!(

@@ -15,11 +15,11 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
-use super::codes::{CODES, Coder, Meaning};
+use super::codes::{Coder, Meaning};
 use crate::table::scan::decoded;
 
 /// Past this, batches are left to DataFusion, which can give its groups up when memory is short.
-const MOST_BYTES: usize = 8 << 20;
+const MOST_BYTES: usize = 16 << 20;
 const UNSEEN: u32 = u32::MAX;
 
 struct Function {
@@ -53,7 +53,7 @@ impl Groups {
             schema: aggregate.schema(),
             values: new_group_values(key_schema, &GroupOrdering::None)?,
             coder: Coder::default(),
-            of_code: Vec::with_capacity(CODES),
+            of_code: Vec::new(),
             of_row: Vec::new(),
         })
     }
@@ -91,7 +91,7 @@ impl Groups {
         let (of_code, mut all) = (&self.of_code[..], 0);
         self.of_row.resize(self.coder.codes.len(), 0);
         for (group, code) in self.of_row.iter_mut().zip(&self.coder.codes) {
-            let found = of_code[usize::from(*code)];
+            let found = of_code[*code as usize];
             (*group, all) = (found as usize, all | found);
         }
         all != UNSEEN
@@ -101,7 +101,7 @@ impl Groups {
     fn learn(&mut self, keys: &[ArrayRef]) -> Result<()> {
         let mut rows = Vec::new();
         for (row, code) in (0u32..).zip(&self.coder.codes) {
-            let group = &mut self.of_code[usize::from(*code)];
+            let group = &mut self.of_code[*code as usize];
             if *group == UNSEEN {
                 *group = 0;
                 rows.push(row);
@@ -113,7 +113,7 @@ impl Groups {
             samples.map(|(key, field)| decoded(&take(key, &rows, None)?, field.data_type()));
         self.values.intern(&samples.collect::<Result<Vec<_>, _>>()?, &mut groups)?;
         for (row, group) in rows.values().iter().zip(groups) {
-            self.of_code[usize::from(self.coder.codes[*row as usize])] = group as u32;
+            self.of_code[self.coder.codes[*row as usize] as usize] = group as u32;
         }
         Ok(())
     }

@@ -10,16 +10,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::config::ConfigOptions;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::internal_err;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -30,31 +27,11 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
 
 use self::groups::Groups;
-use super::scan::{decoded, with_codes};
+use super::scan::{decoded, is_text, with_codes};
 use super::step::{Node, Operator};
 
-#[derive(Debug)]
-pub(crate) struct UseCodes;
-
-impl PhysicalOptimizerRule for UseCodes {
-    fn name(&self) -> &str {
-        "marquetry_group_by_codes"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Node, _: &ConfigOptions) -> Result<Node> {
-        let rewrite = |node: Node| match node.downcast_ref().and_then(by_codes) {
-            Some(faster) => Ok(Transformed::yes(faster)),
-            None => Ok(Transformed::no(node)),
-        };
-        plan.transform_up(rewrite).data()
-    }
-}
-
-fn by_codes(aggregate: &AggregateExec) -> Option<Node> {
+/// What does the work of `aggregate` faster, if it is a partial one that comes straight after a scan.
+pub(super) fn by_codes(aggregate: &AggregateExec) -> Option<Node> {
     let (keys, schema) = (aggregate.group_expr(), aggregate.input().schema());
     // States of a fixed size keep the groups small enough to stay outside the memory pool.
     let is_simple = |function: &Arc<AggregateFunctionExpr>| {
@@ -77,7 +54,7 @@ fn by_codes(aggregate: &AggregateExec) -> Option<Node> {
     others.extend(aggregate.aggr_expr().iter().flat_map(|function| function.expressions()));
     for (key, _) in keys.expr() {
         match (key.data_type(&schema).ok()?, key.downcast_ref::<Column>()) {
-            (DataType::Utf8View, Some(column)) => texts.push(column.index()),
+            (text, Some(column)) if is_text(&text) => texts.push(column.index()),
             (other, _) if codes::is_code(&other) => others.push(Arc::clone(key)),
             _ => return None,
         }

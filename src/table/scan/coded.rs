@@ -14,17 +14,24 @@ use datafusion::physical_expr::expressions::{CastExpr, Column};
 
 use super::filter::passing;
 use super::plan::batch;
+use super::slots::Slot;
 use crate::error::Result;
 
-pub(super) fn coded_text() -> DataType {
-    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8View))
+/// The types that a table's columns and their fields have for text.
+pub(crate) fn is_text(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8View | DataType::Utf8)
 }
 
-/// The column that `output` asks for as [`coded_text`], if it does no more than that.
-pub(super) fn asked_for(output: &PhysicalExprRef) -> Option<usize> {
-    let cast =
-        output.downcast_ref::<CastExpr>().filter(|cast| *cast.cast_type() == coded_text())?;
-    cast.expr().downcast_ref().map(Column::index)
+pub(super) fn coded(text: &DataType) -> DataType {
+    DataType::Dictionary(Box::new(DataType::Int32), Box::new(text.clone()))
+}
+
+/// The slot of text that `output` asks for as a dictionary, if it does no more than that.
+pub(super) fn asked_for(output: &PhysicalExprRef, slots: &[Slot]) -> Option<usize> {
+    let cast = output.downcast_ref::<CastExpr>()?;
+    let slot = cast.expr().downcast_ref::<Column>()?.index();
+    let text = &slots[slot].data_type;
+    (is_text(text) && *cast.cast_type() == coded(text)).then_some(slot)
 }
 
 /// `array` in the type `plain`, which it has unless it is a dictionary of it.
@@ -38,7 +45,7 @@ pub(crate) fn decoded(array: &ArrayRef, plain: &DataType) -> Result<ArrayRef, Ar
 
 /// `text` as a dictionary. If it is none yet, each row gets an entry, which takes no hashing.
 pub(super) fn encoded(text: &ArrayRef) -> Result<ArrayRef> {
-    if *text.data_type() == coded_text() {
+    if !is_text(text.data_type()) {
         return Ok(Arc::clone(text));
     }
     let rows = Int32Array::new((0..text.len() as i32).collect(), text.nulls().cloned());
@@ -62,11 +69,15 @@ impl<T> Memo<T> {
     }
 }
 
-/// A dictionary from the decoder as [`coded_text`].
-pub(super) fn with_views(array: &ArrayRef, memo: &mut Memo<ArrayRef>) -> Result<ArrayRef> {
+/// A dictionary from the decoder, with entries of the type `text`.
+pub(super) fn with_entries(
+    array: &ArrayRef,
+    text: &DataType,
+    memo: &mut Memo<ArrayRef>,
+) -> Result<ArrayRef> {
     let coded = array.as_dictionary::<Int32Type>();
-    let views = memo.get(coded.values(), || Ok(cast(coded.values(), &DataType::Utf8View)?))?;
-    Ok(Arc::new(coded.with_values(Arc::clone(views))))
+    let entries = memo.get(coded.values(), || Ok(cast(coded.values(), text)?))?;
+    Ok(Arc::new(coded.with_values(Arc::clone(entries))))
 }
 
 /// The rows of a dictionary that pass `filter`, which reads only the one column of `schema`.

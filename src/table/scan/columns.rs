@@ -17,14 +17,14 @@ use itertools::Itertools;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use parquet::errors::ParquetError;
 
-use super::coded::{Memo, with_views};
+use super::coded::{Memo, with_entries};
 use super::piece::Piece;
 use super::plan::{Held, Plan};
-use super::slots::{Slot, Wanted};
+use super::slots::{Read, Slot, Wanted};
 use crate::error::{Error, Result};
-use crate::footer::{Decoding, decoder};
+use crate::footer::decoder;
 use crate::guard::guard;
-use crate::schema::{Loss, Misfit, null_under};
+use crate::schema::{Fit, Loss, Misfit, null_under};
 use crate::storage::Blocks;
 
 /// Pieces, by their places in the run, that hold a slot in one form.
@@ -280,7 +280,7 @@ impl<'a> Columns<'a> {
     fn decoder(
         &self,
         part: &[(usize, Held)],
-        decoding: &Arc<Decoding>,
+        Read { decoding, fit, .. }: &Read,
         batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader, ParquetError> {
         let (part, is_sparse) = (Arc::<[_]>::from(part), self.selection.is_some());
@@ -294,6 +294,7 @@ impl<'a> Columns<'a> {
         };
         let held = part[0].1;
         let is_coded = self.plan.slots[held.slot].may_be_coded
+            && matches!(fit, Fit::Leaf(_))
             && matches!(&self.pieces[..], [alone] if alone.chunks[held.chunk].looks_coded);
         let levels = decoding.coded.as_ref().filter(|_| is_coded).unwrap_or(&decoding.levels);
         let rows = part.iter().map(|(piece, _)| self.pieces[*piece].group.rows as usize).sum();
@@ -310,7 +311,7 @@ impl<'a> Columns<'a> {
             let read = plan.read(&held).map_err(str::to_owned)?;
             let mut decoder = match self.decoders.remove(&held.slot) {
                 Some(decoder) => decoder,
-                None => self.decoder(part, &read.decoding, rows).map_err(plain)?,
+                None => self.decoder(part, read, rows).map_err(plain)?,
             };
             let batch =
                 decoder.next().transpose().map_err(plain)?.filter(|batch| batch.num_rows() == rows);
@@ -324,7 +325,7 @@ impl<'a> Columns<'a> {
             }
             if let DataType::Dictionary(..) = array.data_type() {
                 let memo = self.entries.entry(held.slot).or_default();
-                return with_views(&array, memo).map(Ok).map_err(plain);
+                return with_entries(&array, &slot.data_type, memo).map(Ok).map_err(plain);
             }
             Ok::<_, String>(read.fit.apply(&array, &slot.data_type, &mut loss))
         });

@@ -27,6 +27,7 @@ mod survey;
 #[cfg(feature = "cluster")]
 mod task;
 mod units;
+mod variants;
 
 use std::sync::Arc;
 
@@ -41,14 +42,14 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-pub(super) use self::coded::decoded;
+pub(super) use self::coded::{decoded, is_text};
 pub(crate) use self::examine::{contradictions, files_with_nulls};
 pub(super) use self::long::Long;
 use self::plan::{Plan, Request};
 pub(crate) use self::run::compact;
 use self::source::ScanSource;
-pub(crate) use self::source::in_file_order;
-pub(super) use self::source::with_codes;
+pub(crate) use self::variants::in_file_order;
+pub(super) use self::variants::{for_top, with_codes};
 #[cfg(feature = "cluster")]
 pub(crate) use self::{metrics::take_in_metrics, share::Scan, task::Task};
 use super::{LongTable, MergedTable};
@@ -104,6 +105,7 @@ pub(super) async fn plan(
         schema,
         filters: physical.collect::<Result<_, _>>()?,
         order: Vec::new(),
+        top: None,
         long: None,
         sent_holders: None,
         batch_rows: state.config().batch_size(),

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
-use arrow::compute::take;
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{lexsort_to_indices, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
@@ -37,6 +38,8 @@ pub(super) struct Request {
     pub filters: Vec<PhysicalExprRef>,
     /// The sort that the rows go into, if any.
     pub order: Vec<PhysicalSortExpr>,
+    /// How many rows that sort keeps, if they go straight into it and it keeps only some.
+    pub top: Option<usize>,
     pub batch_rows: usize,
     /// Set to give the long form of the columns, with no filter and no projection.
     pub long: Option<Long>,
@@ -59,6 +62,7 @@ impl Request {
             projection: None,
             filters: Vec::new(),
             order: Vec::new(),
+            top: None,
             batch_rows,
             long: None,
             sent_holders: None,
@@ -105,6 +109,8 @@ pub(super) struct Plan {
     /// By schema id, as far as there is anything to read.
     layouts: Vec<Layout>,
     pub filter: Filter,
+    /// The sort and its number of rows, if only that many matter and the filter's slots decide which.
+    top: Option<(Vec<PhysicalSortExpr>, usize)>,
     /// Whether the output reads each of the filter's slots.
     pub passed_on: Vec<bool>,
     /// Expressions over all slots, and the schema that they read. `None` gives the slots as they are.
@@ -196,18 +202,22 @@ impl Plan {
             passed_on.get_mut(column.index()).into_iter().for_each(|read| *read = true);
         }
         let filter = Filter::new(conjuncts, &sorted_by, &slots[..filter_slots]);
-        let asked_coded = outputs.iter().flatten().filter_map(coded::asked_for);
-        for slot in filter.coded_slots().chain(asked_coded) {
+        let asked_coded =
+            outputs.iter().flatten().filter_map(|output| coded::asked_for(output, &slots));
+        for slot in filter.coded_slots().chain(asked_coded).collect_vec() {
             slots[slot].may_be_coded = slots[slot].is_stored_text();
         }
+        let order = sorted_by.into_iter().zip(&request.order);
+        let order = order.map(|(expr, sort)| PhysicalSortExpr::new(expr, sort.options));
         Ok(Self {
+            top: request.top.filter(|_| filter.has_top_k()).map(|rows| (order.collect(), rows)),
             snapshot: Arc::clone(&request.snapshot),
             layouts: lay_out(request, &slots, filter_slots),
             filter,
             outputs: outputs.map(|outputs| {
                 let mut is_read = vec![false; slots.len()];
                 let evaluated =
-                    outputs.iter().filter(|output| coded_slot(output, &slots).is_none());
+                    outputs.iter().filter(|output| coded::asked_for(output, &slots).is_none());
                 evaluated.flat_map(collect_columns).for_each(|slot| is_read[slot.index()] = true);
                 (outputs, slot_schema(&slots, |slot| is_read[slot]))
             }),
@@ -320,6 +330,23 @@ impl Plan {
         Ok(())
     }
 
+    /// Those of `rows` rows of the filter's slots that could be among the top ones, if not all could.
+    /// Whatever keeps them from being sorted here is left for the sort itself to report.
+    pub fn best_of(&self, early: &[ArrayRef], rows: usize) -> Option<BooleanBuffer> {
+        let (order, top) = self.top.as_ref().filter(|(_, top)| *top < rows)?;
+        let schema = slot_schema(&self.slots[..early.len()], |slot| self.passed_on[slot]);
+        let early = batch(&schema, early.to_vec(), rows).ok()?;
+        let keys: Vec<_> =
+            order.iter().map(|key| key.evaluate_to_sort_column(&early)).try_collect().ok()?;
+        let mut best = vec![false; rows];
+        lexsort_to_indices(&keys, Some(*top))
+            .ok()?
+            .values()
+            .iter()
+            .for_each(|row| best[*row as usize] = true);
+        Some(best.into())
+    }
+
     /// The output for `rows` rows of all slots.
     pub fn project(&self, slots: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
         let Some((outputs, schema)) = &self.outputs else {
@@ -331,17 +358,12 @@ impl Plan {
                 data_type => coded::decoded(array, data_type),
             });
         let plain = batch(schema, plain.try_collect()?, rows)?;
-        let columns = outputs.iter().map(|output| match coded_slot(output, &self.slots) {
+        let columns = outputs.iter().map(|output| match coded::asked_for(output, &self.slots) {
             Some(slot) => coded::encoded(&slots[slot]),
             None => Ok(output.evaluate(&plain)?.into_array(rows)?),
         });
         batch(&self.output_schema, columns.try_collect()?, rows)
     }
-}
-
-/// The slot of text that `output` gives as a dictionary.
-fn coded_slot(output: &PhysicalExprRef, slots: &[Slot]) -> Option<usize> {
-    coded::asked_for(output).filter(|slot| slots[*slot].data_type == DataType::Utf8View)
 }
 
 pub(super) fn batch(

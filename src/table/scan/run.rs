@@ -125,19 +125,24 @@ impl<'a> Run<'a> {
         if waiting.rows == 0 {
             return Ok(());
         }
-        let mut late = None;
-        if !self.late_slots.is_empty() {
-            waiting.passed.append_n(self.rows - waiting.passed.len(), false);
-            let wanted =
-                RowSelection::from_filters(&[BooleanArray::new(waiting.passed.finish(), None)]);
-            late = Some(self.open(self.late_slots.clone(), Some(wanted)).await?);
-        }
         let joined = |slot: usize| {
             concat(&waiting.early.iter().map(|arrays| arrays[slot].as_ref()).collect_vec())
         };
-        let early: Vec<_> = (0..self.late_slots.start).map(joined).try_collect()?;
-        for start in (0..waiting.rows).step_by(self.batch_rows) {
-            let length = self.batch_rows.min(waiting.rows - start);
+        let mut early: Vec<_> = (0..self.late_slots.start).map(joined).try_collect()?;
+        let (mut late, mut rows) = (None, waiting.rows);
+        if !self.late_slots.is_empty() {
+            let selection = |rows| RowSelection::from_filters(&[BooleanArray::new(rows, None)]);
+            waiting.passed.append_n(self.rows - waiting.passed.len(), false);
+            let mut wanted = selection(waiting.passed.finish());
+            if let Some(best) = self.plan.best_of(&early, rows) {
+                rows = best.count_set_bits();
+                early = keep(early, &best, rows)?;
+                wanted = wanted.and_then(&selection(best));
+            }
+            late = Some(self.open(self.late_slots.clone(), Some(wanted)).await?);
+        }
+        for start in (0..rows).step_by(self.batch_rows) {
+            let length = self.batch_rows.min(rows - start);
             let mut arrays = early.iter().map(|array| array.slice(start, length)).collect_vec();
             arrays.extend(
                 late.as_mut().map(Columns::next).transpose()?.into_iter().flatten().map(compact),
@@ -153,9 +158,16 @@ fn keep(arrays: Vec<ArrayRef>, passed: &BooleanBuffer, count: usize) -> Result<V
     if count == passed.len() {
         return Ok(arrays);
     }
+    // Arrow would take the slow, general way to filter an array of the null type.
+    let is_unread = |array: &&ArrayRef| array.data_type().is_null();
+    let read = arrays.len() - arrays.iter().filter(is_unread).count();
     let filter = FilterBuilder::new(&BooleanArray::new(passed.clone(), None));
-    let filter = if arrays.len() > 1 { filter.optimize() } else { filter }.build();
-    Ok(arrays.iter().map(|array| filter.filter(array)).try_collect()?)
+    let filter = if read > 1 { filter.optimize() } else { filter }.build();
+    let kept = |array: &ArrayRef| match is_unread(&array) {
+        true => Ok(Arc::new(NullArray::new(count)) as _),
+        false => filter.filter(array),
+    };
+    Ok(arrays.iter().map(kept).try_collect()?)
 }
 
 /// Lets go of the pages that a few views would otherwise keep alive.

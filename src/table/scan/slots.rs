@@ -15,6 +15,7 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, split_conju
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::coded::is_text;
 use super::plan::Request;
 use super::substring::Substring;
 use crate::error::Result;
@@ -127,7 +128,7 @@ impl Slot {
 
     /// Whether it is text that is all stored, or NULL.
     pub fn is_stored_text(&self) -> bool {
-        self.data_type == DataType::Utf8View && self.path.is_none() && self.fill.is_none()
+        is_text(&self.data_type) && self.path.is_none() && self.fill.is_none()
     }
 
     /// Whether its value follows from a file's path alone.

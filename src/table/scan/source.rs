@@ -18,16 +18,12 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{
     EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr, conjunction_opt,
 };
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
-use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{
     DisplayFormatType, ExecutionPlan, SortOrderPushdownResult, apply_expression_roots,
 };
@@ -36,7 +32,6 @@ use itertools::Itertools;
 use object_store::ObjectStore;
 use tokio::sync::OnceCell;
 
-use super::coded::coded_text;
 use super::filter::is_dynamic;
 use super::metrics::Metrics;
 use super::plan::{Plan, Request, width};
@@ -48,8 +43,6 @@ use crate::table::step::Node;
 
 /// Remote units started before their turn.
 const REMOTE_AHEAD: usize = 16;
-/// Smaller row groups are decoded several at a time, and so not as dictionaries.
-const LEAST_CODED_ROWS: u64 = 8 << 10;
 
 #[derive(Clone)]
 pub(super) struct ScanSource {
@@ -137,7 +130,7 @@ impl ScanSource {
     }
 
     /// The turns, dealt out to `partitions`.
-    fn turns(&self, partitions: usize) -> Vec<FileGroup> {
+    pub fn turns(&self, partitions: usize) -> Vec<FileGroup> {
         let mut groups = vec![FileGroup::default(); partitions];
         for (turn, unit) in self.work.units.iter().enumerate() {
             groups[turn % partitions].push(
@@ -147,7 +140,21 @@ impl ScanSource {
         groups
     }
 
-    fn with(&self, change: impl FnOnce(&mut Self)) -> Arc<dyn FileSource> {
+    /// An order of the scan's output, over the request's columns.
+    pub fn unprojected(
+        &self,
+        order: &[PhysicalSortExpr],
+    ) -> DataFusionResult<Vec<PhysicalSortExpr>> {
+        let unproject = |sort: &PhysicalSortExpr| match self.projection() {
+            Some(projection) => projection
+                .unproject_expr(&sort.expr)
+                .map(|expr| PhysicalSortExpr::new(expr, sort.options)),
+            None => Ok(sort.clone()),
+        };
+        order.iter().map(unproject).try_collect()
+    }
+
+    pub fn with(&self, change: impl FnOnce(&mut Self)) -> Arc<dyn FileSource> {
         let mut changed = Self { schedule: Arc::default(), ..self.clone() };
         change(&mut changed);
         Arc::new(changed)
@@ -178,49 +185,6 @@ impl ScanSource {
             ahead,
         ))
     }
-}
-
-/// `plan` with its rows in the order of their files, if it only passes on the rows of one scan.
-/// All threads still decode.
-pub(crate) fn in_file_order(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
-    if plan.is::<CoalescePartitionsExec>()
-        || plan.is::<GlobalLimitExec>()
-        || plan.is::<ProjectionExec>()
-    {
-        let input = in_file_order(plan.children().first()?)?;
-        return datafusion::physical_plan::replace_children_if_necessary(
-            Arc::clone(plan),
-            vec![input],
-        )
-        .ok();
-    }
-    let (config, source) = ScanSource::of(plan)?;
-    let ordered = source.with(|source| source.in_order = true);
-    let config = FileScanConfigBuilder::from(config.clone())
-        .with_source(ordered)
-        .with_file_groups(source.turns(1));
-    (source.threads > 1).then(|| DataSourceExec::from_data_source(config.build()) as _)
-}
-
-/// `plan` with its text `columns` as dictionaries, if it is a scan whose row groups are large enough
-/// to repeat their entries.
-pub(in crate::table) fn with_codes(plan: &Node, columns: &[usize]) -> Option<Node> {
-    let (config, source) = ScanSource::of(plan)?;
-    let is_worth_it = source.work.rows / LEAST_CODED_ROWS >= source.work.row_groups as u64;
-    if !is_worth_it || source.request.long.is_some() {
-        return None;
-    }
-    let schema = plan.schema();
-    let outputs = schema.fields().iter().enumerate().map(|(at, field)| {
-        let mut output: PhysicalExprRef = Arc::new(Column::new(field.name(), at));
-        if columns.contains(&at) {
-            output = Arc::new(CastExpr::new(output, coded_text(), None));
-        }
-        (output, field.name().clone()).into()
-    });
-    let coded = source.try_pushdown_projection(&ProjectionExprs::new(outputs)).ok()??;
-    let config = FileScanConfigBuilder::from(config.clone()).with_source(coded);
-    Some(DataSourceExec::from_data_source(config.build()))
 }
 
 struct Opener {
@@ -364,13 +328,7 @@ impl FileSource for ScanSource {
         if self.request.long.is_some() {
             return Ok(SortOrderPushdownResult::Unsupported);
         }
-        let unproject = |sort: &PhysicalSortExpr| match self.projection() {
-            Some(projection) => projection
-                .unproject_expr(&sort.expr)
-                .map(|expr| PhysicalSortExpr::new(expr, sort.options)),
-            None => Ok(sort.clone()),
-        };
-        let order = order.iter().map(unproject).try_collect()?;
+        let order = self.unprojected(order)?;
         Ok(SortOrderPushdownResult::Inexact {
             inner: self.with(|source| source.request.order = order),
         })

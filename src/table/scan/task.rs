@@ -52,6 +52,7 @@ pub(crate) struct Task {
     filters: Vec<Encoded>,
     /// Each with whether it descends, and whether NULLs come first.
     order: Vec<(Encoded, bool, bool)>,
+    top: Option<usize>,
     /// How many keys the long form has, and its schema.
     long: Option<(usize, Encoded)>,
     batch_rows: usize,
@@ -124,6 +125,7 @@ impl Task {
             filters: request.filters.iter().map(&encode).try_collect()?,
             order: order.collect::<Result<_>>()?,
             long: long.transpose()?,
+            top: request.top,
             batch_rows: request.batch_rows,
             limit: scan.limit(),
             partitions: scan.config.file_groups.len(),
@@ -171,6 +173,7 @@ impl Task {
             filters: self.filters.iter().map(|filter| decode(filter, &schema)).try_collect()?,
             order: order.collect::<Result<_>>()?,
             long: long.transpose()?,
+            top: self.top,
             sent_holders: Some(self.holders.into()),
             ..Request::all(Arc::new(snapshot), columns, schema, self.batch_rows)
         };

@@ -1,0 +1,46 @@
+//! zstd pages, with one context for each thread. The parquet crate makes two for each chunk, which
+//! takes longer than a small chunk's pages do.
+
+use std::cell::RefCell;
+use std::io::Read;
+
+use parquet::column::page::Page;
+use parquet::errors::Result;
+use zstd::stream::read::Decoder;
+use zstd::zstd_safe::{DCtx, ResetDirective};
+
+use super::pages::{problem, values_of};
+
+/// Larger chunks are left to the parquet crate, which knows the size of each page.
+pub(super) const SMALL_CHUNK: u64 = 128 << 10;
+/// A page's header could not state more.
+const LARGEST_PAGE: u64 = i32::MAX as u64;
+
+thread_local! {
+    static CONTEXT: RefCell<DCtx<'static>> = RefCell::default();
+}
+
+/// A page that was read as if its chunk had no codec, as it is once decompressed.
+pub(super) fn decompressed(mut page: Page) -> Result<Page> {
+    let levels = match page {
+        Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
+        Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
+            def_levels_byte_len as usize + rep_levels_byte_len as usize
+        }
+        Page::DataPage { .. } | Page::DictionaryPage { .. } => 0,
+    };
+    let (bytes, _) = values_of(&mut page);
+    let (levels, frames) =
+        bytes.split_at_checked(levels).ok_or_else(|| problem("a page is damaged"))?;
+    let mut whole = Vec::with_capacity(bytes.len() * 4);
+    whole.extend_from_slice(levels);
+    if !frames.is_empty() {
+        CONTEXT.with_borrow_mut(|context| {
+            // The last page may have been damaged, and left off in the middle.
+            _ = context.reset(ResetDirective::SessionOnly);
+            Decoder::with_context(frames, context).take(LARGEST_PAGE).read_to_end(&mut whole)
+        })?;
+    }
+    *bytes = whole.into();
+    Ok(page)
+}
