@@ -144,11 +144,16 @@ impl Options {
                     "\n  hint: leave it out, as columns always match by name".to_owned()
                 }
                 "filename" => "\n  hint: select input_file_name() instead".to_owned(),
-                _ => suggestion(&nearest(name, SETTERS.iter().map(|(known, _)| *known))),
+                _ => suggestion(&nearest(name, Self::names())),
             };
             return Err(Error::option(name, format!("there is no such option{hint}")));
         };
         set(self, value).map_err(|problem| Error::option(name, problem))
+    }
+
+    /// The names that [`Self::set`] takes.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        SETTERS.iter().map(|(name, _)| *name)
     }
 
     /// Takes columns, types and renames from `contract`. What other options say goes before it.

@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::Session;
 use crate::error::{Error, Result};
-use crate::table::TuneScans;
+use crate::table::Tuning;
 
 /// Deeply nested columns and long expressions are handled by recursion.
 const STACK_BYTES: usize = 32 << 20;
@@ -65,7 +65,7 @@ impl Resources {
             .with_config(config)
             .with_runtime_env(runtime)
             .with_default_features()
-            .with_physical_optimizer_rule(Arc::new(TuneScans));
+            .with_physical_optimizer_rule(Arc::new(Tuning));
         Ok(SessionContext::new_with_state(state.build()))
     }
 }

@@ -121,6 +121,11 @@ class Engine:
 
     def sql(self, query: str, /, **tables: Source) -> Result:
         """As `marquetry.sql`."""
+        if option := next((name for name in tables if name in _marquetry.OPTIONS), None):
+            raise TypeError(
+                f'sql() takes tables, and "{option}" is an option\n'
+                f"  hint: pass a table such as t=marquetry.open(location, {option}=...)"
+            )
         sources = {name: _native(source) for name, source in tables.items()}
         return Result(self._engine.sql(query, sources))
 
@@ -129,7 +134,10 @@ def _native(source: Source) -> object:
     if isinstance(source, Table):
         return source._table
     if isinstance(source, ArrowStream):
-        return source.__arrow_c_stream__()
+        import pyarrow
+
+        # Polars gives some arrays in forms that only pyarrow takes.
+        return pyarrow.RecordBatchReader.from_stream(source).__arrow_c_stream__()
     return _values.locations(source)
 
 

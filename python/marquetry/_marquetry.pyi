@@ -1,8 +1,9 @@
 from os import PathLike
 from typing import final
 
-__all__ = ["Engine", "Error", "Notice", "Rows", "Table", "__version__"]
+__all__ = ["OPTIONS", "Engine", "Error", "Notice", "Rows", "Table", "__version__"]
 __version__: str
+OPTIONS: list[str]
 
 class Error(Exception): ...
 class Notice(UserWarning): ...

@@ -31,10 +31,17 @@ class Result:
         return pyarrow.schema(self)
 
     def to_arrow(self) -> pyarrow.Table:
-        """All the rows, without a copy."""
+        """All the rows. Text and bytes are copied out of their views, which pyarrow cannot sort."""
         import pyarrow
 
-        return pyarrow.table(Result(self._rows.collect()))
+        table = pyarrow.table(Result(self._rows.collect()))
+        views = [pyarrow.string_view(), pyarrow.binary_view()]
+        plain = [pyarrow.large_string(), pyarrow.large_binary()]
+        fields = [
+            field.with_type(plain[views.index(field.type)]) if field.type in views else field
+            for field in table.schema
+        ]
+        return table.cast(pyarrow.schema(fields))
 
     def to_polars(self) -> polars.DataFrame:
         """All the rows, as a Polars frame."""

@@ -11,6 +11,8 @@ Value: TypeAlias = Path | bool | int | float | Mapping[str, str] | list[str] | N
 
 def locations(location: Location) -> list[str]:
     several = [location] if isinstance(location, str | os.PathLike) else location
+    if not isinstance(several, Iterable) or isinstance(several, Mapping):
+        raise TypeError(f"a {type(location).__name__} is not a location, nor an Arrow stream")
     return [os.fspath(each) for each in several]
 
 
@@ -28,10 +30,10 @@ def _text(name: str, value: Value) -> str:
     if isinstance(value, Mapping) and name == "types":
         return ", ".join(f"{_quoted(column)} {kind}" for column, kind in value.items())
     if isinstance(value, list) and name in ("partition_by", "sort_by"):
-        return ", ".join(map(_quoted, value))
+        return ", ".join(map(_quoted, value) if name == "partition_by" else value)
     if isinstance(value, str | int | float):
         return str(value)
-    raise TypeError(f'option "{name}" cannot be a {type(value).__name__}')
+    raise TypeError(f'option "{name}" takes text, as in SQL, and not a {type(value).__name__}')
 
 
 def _quoted(name: str) -> str:

@@ -23,6 +23,7 @@ fn raise(error: impl Into<marquetry::Error>) -> PyErr {
 fn _marquetry(module: &Bound<'_, PyModule>) -> PyResult<()> {
     marquetry::silence_caught_panics();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("OPTIONS", marquetry::Options::names().collect::<Vec<_>>())?;
     module.add("Error", module.py().get_type::<Error>())?;
     module.add("Notice", module.py().get_type::<Notice>())?;
     module.add_class::<engine::Engine>()?;

@@ -31,6 +31,12 @@ pub struct Query {
     pub inboxes: Vec<Notices>,
 }
 
+impl Query {
+    fn warn(&self, py: Python<'_>) -> PyResult<()> {
+        self.inboxes.iter().try_for_each(|inbox| warn(py, inbox))
+    }
+}
+
 /// One run of a query. Dropping it stops the work.
 struct Run {
     schema: SchemaRef,
@@ -59,11 +65,20 @@ impl Run {
 
     fn next(&mut self, py: Python<'_>) -> PyResult<Option<RecordBatch>> {
         py.check_signals()?;
-        let next = wait(py, self.batches.recv())?.ok_or_else(bug)?.map_err(raise)?;
-        if next.is_none() {
-            self.query.inboxes.iter().try_for_each(|inbox| warn(py, inbox))?;
+        let next = wait(py, self.batches.recv())?.ok_or_else(bug)?.map_err(raise);
+        if !matches!(next, Ok(Some(_))) {
+            self.query.warn(py)?;
         }
-        Ok(next)
+        next
+    }
+}
+
+/// A reader may stop before the end, with rows that there is something to say about.
+impl Drop for Run {
+    fn drop(&mut self) {
+        Python::try_attach(|py| {
+            self.query.warn(py).map_err(|error| error.write_unraisable(py, None))
+        });
     }
 }
 
@@ -78,6 +93,7 @@ pub struct Rows {
 
 /// The first reader goes on with the run that gave the head. Later ones run the query again.
 struct Rest {
+    schema: SchemaRef,
     query: Arc<Query>,
     run: Mutex<Option<Run>>,
 }
@@ -98,7 +114,12 @@ impl Rows {
             (rows, bytes) = (rows + batch.num_rows(), bytes + batch.get_array_memory_size());
             result.head.push(batch);
             if is_enough {
-                result.rest = Some(Arc::new(Rest { query, run: Mutex::new(Some(run)) }));
+                query.warn(py)?;
+                result.rest = Some(Arc::new(Rest {
+                    schema: Arc::clone(&run.schema),
+                    query,
+                    run: Mutex::new(Some(run)),
+                }));
                 break;
             }
         }
@@ -127,7 +148,13 @@ impl Reader {
             self.run = rest.run.lock().take();
             if self.run.is_none() {
                 self.head = Default::default();
-                self.run = Some(Run::start(py, &rest.query)?);
+                let again = Run::start(py, &rest.query)?;
+                if again.schema != rest.schema {
+                    return Err(Error::new_err(
+                        "the result's columns have changed since it was first read\n  hint: run the statement again",
+                    ));
+                }
+                self.run = Some(again);
             }
         }
         if let Some(batch) = self.head.next() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use datafusion::common::runtime::SpawnedTask;
 use marquetry::{Notices, Resources};
 use pyo3::prelude::*;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::{Error, Notice, raise};
 
@@ -38,10 +38,12 @@ pub fn spawn<T: Send + 'static>(
 }
 
 pub fn wait<T: Send>(py: Python<'_>, outcome: impl Future<Output = T> + Send) -> PyResult<T> {
-    let (runtime, mut outcome) = (runtime()?, std::pin::pin!(outcome));
+    // A runtime of this thread's own keeps time however busy the others are.
+    let clock = Builder::new_current_thread().enable_time().build()?;
+    let mut outcome = std::pin::pin!(runtime().map(|_| outcome)?);
     loop {
         let a_while = async { tokio::time::timeout(SIGNAL_CHECKS, &mut outcome).await };
-        match py.detach(|| runtime.block_on(a_while)) {
+        match py.detach(|| clock.block_on(a_while)) {
             Ok(outcome) => return Ok(outcome),
             Err(_) => py.check_signals()?,
         }

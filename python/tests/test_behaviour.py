@@ -35,6 +35,18 @@ def test_mistakes_say_what_was_meant(events):
         marquetry.open(events / "nothing")
     with pytest.raises(TypeError, match="columns"):
         marquetry.open(events, columns=["a"])
+    with pytest.raises(TypeError, match='"rename" is an option'):
+        marquetry.sql("FROM t", t=events, rename="user=user_id")
+    with pytest.raises(TypeError, match="dict is not a location"):
+        marquetry.sql("FROM t", t={"a": [1]})
+
+
+def test_a_result_whose_columns_changed_is_not_read_again(large, write):
+    rows = marquetry.sql("FROM t", t=large)
+    rows.to_arrow()
+    write("large/9.parquet", id=[0.5])
+    with pytest.raises(marquetry.Error, match="columns have changed"):
+        rows.to_arrow()
 
 
 def test_a_late_error_is_never_a_short_result(large, write):
@@ -50,7 +62,7 @@ def test_notices_are_warnings_that_point_at_the_caller(events, large):
     for folder in (events, large):
         (folder / "cut.parquet").write_text("cut short")
         with pytest.warns(marquetry.Notice, match="skipped 1 unreadable file") as heard:
-            marquetry.sql("FROM t", t=marquetry.open(folder, on_bad_file="skip")).to_arrow()
+            marquetry.sql("FROM t", t=marquetry.open(folder, on_bad_file="skip"))
         assert [warning.filename for warning in heard] == [__file__]
 
 
@@ -66,6 +78,7 @@ def test_threads_do_not_see_each_others_tables():
     "work",
     [
         f"marquetry.sql('SELECT sum(value % 7) FROM {ENDLESS}')",
+        "marquetry.sql('SELECT sum(a.value ^ b.value) FROM range(9999999) a, range(9999999) b')",
         f"pyarrow.table(marquetry.sql('FROM {ENDLESS} WHERE value < 99999 OR value % 7 = 9'))",
     ],
 )

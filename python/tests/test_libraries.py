@@ -36,6 +36,12 @@ def test_a_large_result_is_whole_for_every_reader(large, read):
         assert sorted(read(rows)["id"].to_pylist()) == list(range(200_000))
 
 
+def test_text_can_be_sorted_and_grouped_in_pandas_and_pyarrow(events):
+    rows = marquetry.sql(QUERY, t=events)
+    assert rows.to_arrow().sort_by([("user", "descending")])["amount"].to_pylist()[:2] == [2, 1]
+    assert rows.to_pandas().groupby("user")["amount"].sum().to_dict() == {"a": 1, "b": 2}
+
+
 def test_pandas_takes_the_stream_itself(events):
     frame = pd.DataFrame.from_arrow(marquetry.sql(QUERY, t=events))
     assert frame["amount"].tolist() == COLUMNS["amount"]
@@ -61,7 +67,7 @@ def test_nothing_is_copied_on_the_way_out(events):
 
 @pytest.mark.parametrize("make", [pa.table, pl.DataFrame, pd.DataFrame])
 def test_frames_join_tables(events, make):
-    names = make({"user": ["b"], "name": ["Bo"]})
+    names = make({"user": ["b"], "name": ["Bo"], "nothing": [None]})
     rows = marquetry.sql("SELECT name, amount FROM t JOIN n USING (user)", t=events, n=names)
     assert rows.to_arrow().to_pylist() == [{"name": "Bo", "amount": 2}]
 

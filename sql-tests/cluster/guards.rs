@@ -114,6 +114,16 @@ async fn allow_confines_footers_and_scans_and_links_do_not_lead_out() {
     std::os::unix::fs::symlink(outside.path("data/0.parquet"), place.path("data/link.parquet"))
         .unwrap();
     refused(&allowed, "link.parquet");
+
+    // The real path of this one is too long to be worked out.
+    let (mut short, long) = (place.path("data"), "x".repeat(240));
+    for _ in 0..18 {
+        std::fs::create_dir(short.join(&long)).unwrap();
+        std::os::unix::fs::symlink(&long, short.join("l")).unwrap();
+        short.push("l");
+    }
+    std::os::unix::fs::symlink(outside.path("data"), short.join("out")).unwrap();
+    refused(&format!("{}/out/0.parquet", short.display()), "out/0.parquet");
 }
 
 #[tokio::test]

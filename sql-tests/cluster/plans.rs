@@ -43,6 +43,7 @@ async fn both_workers_scan_their_share() {
         "SELECT id % 7, count(*) FROM t GROUP BY 1",
         "SELECT * FROM t",
         "SELECT * FROM parquet_long(t)",
+        "SELECT sum(id) FILTER (WHERE id > 5) OVER (PARTITION BY id % 2) FROM t",
         "SELECT name, sum(value) FROM parquet_long(t) GROUP BY name",
     ] {
         let plan = text(&session, &format!("EXPLAIN ANALYZE {sql}")).await;
@@ -103,6 +104,13 @@ async fn every_shape_of_statement_gives_the_rows_of_one_process() {
         "SELECT count(*) FROM t WHERE id > (SELECT avg(id) FROM t)",
         "SELECT sum(id) FROM (SELECT id FROM t UNION ALL (SELECT id FROM t LIMIT 3) UNION ALL SELECT 1)",
         "SELECT max(n) FROM (SELECT row_number() OVER (PARTITION BY g ORDER BY id) AS n FROM t)",
+        "SELECT sum(s) FROM (SELECT sum(id) FILTER (WHERE id % 7 = 1) OVER (PARTITION BY g) AS s FROM t)",
+        "SELECT count(s) FROM (SELECT lag(g) IGNORE NULLS OVER (PARTITION BY k ORDER BY id) AS s FROM t)",
+        "SELECT id, row_number() OVER (PARTITION BY g ORDER BY id) FROM t WHERE g = 'g1' ORDER BY id LIMIT 2",
+        "SELECT rank() OVER (PARTITION BY a ORDER BY c), rank() OVER (PARTITION BY b ORDER BY c), c \
+         FROM (SELECT id AS a, k AS b, count(*) AS c FROM t WHERE id = k GROUP BY 1, 2) ORDER BY c",
+        "SELECT g, first_value(id ORDER BY id DESC), last_value(at ORDER BY id) FROM t GROUP BY g ORDER BY g",
+        &format!("SELECT sum(abs(id{})) FROM t", " + k - k".repeat(30)),
         "WITH RECURSIVE r AS (SELECT 0 AS n UNION ALL SELECT n + 1 FROM r JOIN t ON n = id WHERE n < 3) SELECT sum(n) FROM r",
         &format!(
             "SELECT name, count(*) FROM t JOIN '{names}' USING (g) GROUP BY name ORDER BY name"
@@ -169,4 +177,16 @@ async fn an_application_spreads_scans_over_a_cluster_of_its_own() {
     let sum = context.sql("SELECT sum(id) FROM t").await.unwrap();
     assert_eq!(sum.clone().create_physical_plan().await.unwrap().name(), "DistributedExec");
     assert_eq!(cells(&sum.collect().await.unwrap()), [[SUM.to_string()]]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_setting_silences_notices() {
+    let place = data().await;
+    let workers = two_workers(&place);
+    let session = session_on(&workers, &place).await;
+    text(&session, "SET distributed.collect_metrics = false").await;
+    let options = "types => 'id TINYINT', on_bad_value => 'null'";
+    let sql = format!("SELECT sum(id) FROM read_parquet('{}/data', {options})", place.root());
+    assert_eq!(text(&session, &sql).await, "8128");
+    assert!(session.notices().take()[0].to_string().starts_with("3,872 values"));
 }

@@ -41,6 +41,11 @@ pub fn main() -> ExitCode {
 fn run(args: Args) -> Result<(), Failure> {
     #[cfg(feature = "cluster")]
     if let Some(args::Command::Worker(arguments)) = &args.command {
+        if !args.options.is_empty() || !args.workers.is_empty() {
+            return Err(Failure::Usage(
+                "--option and --workers are for a worker's clients".to_owned(),
+            ));
+        }
         return worker::run(arguments, setup::resources(&args));
     }
     let tables = setup::tables(&args)?;

@@ -188,6 +188,8 @@ impl Drop for Runner {
     /// A stopped statement gets a moment to remove its temporary files, but cannot hold up the exit.
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
+            // Some of DataFusion's tasks panic when those that they wait for are stopped first.
+            std::panic::set_hook(Box::new(|_| {}));
             runtime.shutdown_timeout(Duration::from_secs(2));
         }
     }

@@ -42,6 +42,7 @@ pub(super) const PING_TIMEOUT: Duration = Duration::from_secs(12);
 pub(super) const STREAM_WINDOW: u32 = 8 << 20;
 /// As large as HTTP/2 allows, so that streams that wait for their turn cannot stall the others.
 pub(super) const CONNECTION_WINDOW: u32 = i32::MAX as u32;
+const METRICS_HEADER: &str = "x-datafusion-distributed-config-distributed.collect_metrics";
 const SETTINGS_HEADER: &str = "marquetry-settings";
 
 /// Clones share their connections.
@@ -111,6 +112,8 @@ impl WorkerChannel for Line {
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
         headers.insert(SETTINGS_HEADER, settings_of(context.session_config())?);
+        // Notices come with the metrics, so no setting may turn those off.
+        headers.remove(METRICS_HEADER);
         let mut tables = Vec::new();
         if let MaybeEncoded::Decoded(plan) = &request.plan {
             plan.apply(|node| {
@@ -170,10 +173,16 @@ impl Line {
 }
 
 pub(super) fn unreachable(why: &str) -> String {
-    format!(
-        "it cannot be reached: {why}\n  hint: check that it is running, and that its address starts \
-         with https:// if it has a certificate, or with http:// if it has --no-tls"
-    )
+    let says = |words: &[&str]| words.iter().any(|word| why.contains(word));
+    let hint = if says(&["certificate"]) {
+        "name its certificate's authority in MARQUETRY_CLUSTER_CA, for the client and every worker"
+    } else if says(&["refused", "timed out", "lookup"]) {
+        "check that it is running, and that the client and every worker can reach it there"
+    } else {
+        "if it is still running, put https:// before its address if it has a certificate, or \
+         http:// if it has --no-tls"
+    };
+    format!("it cannot be reached: {why}\n  hint: {hint}")
 }
 
 pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {

@@ -7,6 +7,7 @@ use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion_distributed::{
@@ -60,10 +61,15 @@ fn deal(event: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventRe
     Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
 }
 
+/// `aggregate` over an empty input, so that it can be encoded without its scan.
+pub(super) fn alone(aggregate: &AggregateExec) -> Result<Node> {
+    let nothing = Arc::new(EmptyExec::new(aggregate.input().schema()));
+    replace_children_if_necessary(Arc::new(aggregate.clone()), vec![nothing])
+}
+
 #[derive(Serialize, Deserialize)]
 enum Sent {
     Scan(Box<Task>),
-    /// With its aggregation, over an empty input.
     GroupByCodes(Vec<u8>),
     TaskGuard,
     ReadFooters,
@@ -80,9 +86,8 @@ impl PhysicalExtensionCodec for Codec {
             };
             Sent::Scan(Box::new(Task::of(scan, expression)?))
         } else if let Some(Step { operator: GroupByCodes(aggregate), .. }) = node.downcast_ref() {
-            let nothing = Arc::new(EmptyExec::new(aggregate.input().schema()));
-            let alone = replace_children_if_necessary(Arc::new(aggregate.clone()), vec![nothing])?;
-            Sent::GroupByCodes(converter.execution_plan_to_proto(&alone, self)?.encode_to_vec())
+            let aggregate = converter.execution_plan_to_proto(&alone(aggregate)?, self)?;
+            Sent::GroupByCodes(aggregate.encode_to_vec())
         } else if node.is::<Step<TaskGuard>>() {
             Sent::TaskGuard
         } else if node.is::<Step<ReadFooters>>() {

@@ -10,44 +10,53 @@ use datafusion::common::exec_err;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::PlanProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::channel::oneshot;
 use futures::future::Shared;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use crate::discover::{Reader, answer};
 use crate::table::{Node, Operator};
 
-/// Gives its input's partitions one after the other. All are started at once.
+/// Stands for a scan that has these properties. Each of its partitions is made of that partition of
+/// every task: one after the other if the scan is one stream, and else as they come.
 #[derive(Debug, Clone)]
-pub(super) struct InTurn;
+pub(super) struct Gather(pub Arc<PlanProperties>);
 
-impl Operator for InTurn {
-    const NAME: &str = "InTurn";
+impl Operator for Gather {
+    const NAME: &str = "Gather";
 
-    fn shape(&self, input: &Node) -> (SchemaRef, usize) {
-        (input.schema(), 1)
+    fn properties(&self, _: &Node) -> Arc<PlanProperties> {
+        Arc::clone(&self.0)
     }
 
     fn run(
         &self,
         input: &Node,
-        _: usize,
+        partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        let (each, all) = (
+            self.0.partitioning.partition_count(),
+            input.properties().partitioning.partition_count(),
+        );
+        // Reading a first batch starts a task, so that all work while one is being read.
         let start = |partition| {
             let batches = input.execute(partition, Arc::clone(&context))?;
-            Ok(SpawnedTask::spawn(batches.into_future()))
+            let started = SpawnedTask::spawn(batches.into_future()).join_unwind();
+            let started = started.map_err(|error| DataFusionError::ExecutionJoin(error.into()));
+            Ok(started
+                .map_ok(|(first, rest)| stream::iter(first).chain(rest))
+                .try_flatten_stream()
+                .boxed())
         };
-        let partitions = 0..input.properties().partitioning.partition_count();
-        let started = partitions.map(start).collect::<Result<Vec<_>>>()?;
-        let batches = stream::iter(started).then(|task| async {
-            let started = task.join_unwind().await;
-            let (first, rest) =
-                started.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
-            Ok::<_, DataFusionError>(stream::iter(first).chain(rest))
-        });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches.try_flatten())))
+        let tasks = (partition..all).step_by(each).map(start).collect::<Result<Vec<_>>>()?;
+        let batches = match each {
+            1 => stream::iter(tasks).flatten().boxed(),
+            _ => stream::select_all(tasks).boxed(),
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
     }
 }
 

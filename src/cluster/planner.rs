@@ -5,15 +5,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::display::{PlanType, StringifiedPlan};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::explain::ExplainExec;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion_distributed::{
@@ -21,8 +22,8 @@ use datafusion_distributed::{
     SessionStateBuilderExt, display_plan_ascii,
 };
 
-use super::operators::{InTurn, TaskGuard};
-use super::sendable::can_be_sent;
+use super::operators::{Gather, TaskGuard};
+use super::sendable::{can_send_scan, can_send_stages};
 use crate::table::{Node, Operator, Scan, Spreading, in_file_order};
 
 /// Spreads the plans of the planner that it holds.
@@ -53,35 +54,42 @@ impl QueryPlanner for Spread {
     }
 }
 
-/// `plan` on the session's workers. It stays as it is if there are none, or if a part of it can run
-/// only here.
+/// `plan` on the session's workers, if it has any: all of it that can be, or else only its scans.
 pub(crate) async fn spread(plan: Node, session: &dyn Session) -> Result<Node> {
     let Some(spreading) = session.config().get_extension::<Spreading>() else { return Ok(plan) };
+    // A recursive query runs its inputs again and again, and a stage runs only once.
+    if !plan.exists(|node| Ok(Scan::of(node).is_some()))?
+        || plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))?
+    {
+        return Ok(plan);
+    }
     let plan = in_file_order(&plan).unwrap_or(plan);
-    let mut leaves = Vec::new();
-    plan.apply(|node| {
-        leaves.extend(node.children().is_empty().then(|| Scan::of(node)));
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    let staged = match leaves[..] {
-        _ if leaves.iter().all(Option::is_none) => return Ok(plan),
-        [Some(scan)] if scan.is_one_stream() && scan.units() > 0 => {
-            let gather = |node: Node| match Scan::of(&node).map(Scan::limit) {
-                Some(limit) => {
-                    let tasks = NetworkCoalesceExec::try_new(node, spreading.tasks, 1)?;
-                    let rows = GlobalLimitExec::new(InTurn.over(Arc::new(tasks)), 0, limit);
-                    Ok(Transformed::yes(Arc::new(rows) as Node))
-                }
-                None => Ok(Transformed::no(node)),
-            };
-            Arc::clone(&plan).transform_up(gather).data()?
-        }
-        _ => Arc::clone(&plan),
+    let whole = distribute(Arc::clone(&plan), session).await.and_then(|whole| {
+        let is_fit = whole.is::<DistributedExec>() && can_send_stages(&whole, session.config());
+        is_fit.then(|| guarded(whole)).transpose()
+    });
+    // An error that is not about stages comes again below.
+    if let Ok(Some(whole)) = whole {
+        return Ok(whole);
+    }
+    let scans = Arc::clone(&plan).transform_up(|node| gathered(node, spreading.tasks))?;
+    if !scans.transformed {
+        return Ok(plan);
+    }
+    guarded(distribute(Arc::new(CoalescePartitionsExec::new(scans.data)), session).await?)
+}
+
+/// `node` on the workers, if it is a scan that can be. Nothing changes for the nodes above it.
+fn gathered(node: Node, tasks: usize) -> Result<Transformed<Node>> {
+    let Some(scan) = Scan::of(&node).filter(|scan| scan.units() > 0 && can_send_scan(*scan)) else {
+        return Ok(Transformed::no(node));
     };
-    let distributed = distribute(staged, session).await?;
-    let is_spread =
-        distributed.is::<DistributedExec>() && can_be_sent(&distributed, session.config());
-    if is_spread { guarded(distributed) } else { Ok(plan) }
+    let tasks = NetworkCoalesceExec::try_new(Arc::clone(&node), tasks, 1)?;
+    let rows = Gather(Arc::clone(node.properties())).over(Arc::new(tasks));
+    Ok(Transformed::yes(match scan.limit() {
+        Some(limit) => Arc::new(LocalLimitExec::new(rows, limit)),
+        None => rows,
+    }))
 }
 
 /// Has datafusion-distributed cut `plan` into stages, which it offers only as a planner.
@@ -104,9 +112,6 @@ pub(super) async fn distribute(plan: Node, session: &dyn Session) -> Result<Node
 }
 
 /// Puts a guard at the top of each stage, below the node that a worker swaps for one of its own.
-///
-/// Joins are made to yield. One can give batch after batch without asking its inputs for more, and
-/// would keep its thread from the other tasks and from hearing that its statement was stopped.
 fn guarded(plan: Node) -> Result<Node> {
     fn guard_input(node: Node) -> Result<Node> {
         let guard =
@@ -119,9 +124,6 @@ fn guarded(plan: Node) -> Result<Node> {
     }
     let guard = |node: Node| match node.is_network_boundary() {
         true => guard_input(node).map(Transformed::yes),
-        false if node.name().ends_with("JoinExec") => {
-            Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node))
-        }
         false => Ok(Transformed::no(node)),
     };
     plan.transform_up(guard).data()

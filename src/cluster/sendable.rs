@@ -1,22 +1,53 @@
-//! Which plans can run on a worker.
+//! Which plans mean the same on a worker as here.
 
 use std::sync::Arc;
 
+use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedCodec, DistributedLeafExec, NetworkBoundaryExt};
 use datafusion_proto::physical_plan::{
-    DefaultPhysicalProtoConverter, PhysicalExtensionCodec,
+    DefaultPhysicalExtensionCodec, DefaultPhysicalProtoConverter, PhysicalExtensionCodec,
     PhysicalProtoConverterExtension as Converter,
 };
+use datafusion_proto::protobuf::Schema;
+use prost::Message;
 
-use crate::table::{Node, Scan};
+use super::codec::alone;
+use crate::table::{GroupByCodes, Node, Scan, Step};
+
+/// The operators whose encodings are known to hold all that they do. Others encode without an error
+/// and lose something: a window drops its `FILTER` and its `IGNORE NULLS`.
+const FAITHFUL: [&str; 22] = [
+    "AggregateExec",
+    "BroadcastExec",
+    "ChildrenIsolatorUnionExec",
+    "CoalescePartitionsExec",
+    "CooperativeExec",
+    "CrossJoinExec",
+    "DataSourceExec",
+    "DistributedLeafExec",
+    "EmptyExec",
+    "FilterExec",
+    "GroupByCodes",
+    "HashJoinExec",
+    "NestedLoopJoinExec",
+    "NetworkBroadcastExec",
+    "NetworkCoalesceExec",
+    "NetworkShuffleExec",
+    "PlaceholderRowExec",
+    "ProjectionExec",
+    "RepartitionExec",
+    "SortExec",
+    "SortExec(TopK)",
+    "UnnestExec",
+];
 
 /// Whether `node` reads or writes files other than through our scan, and so past `--allow`.
 pub(super) fn touches_other_files(node: &Node) -> bool {
@@ -25,21 +56,34 @@ pub(super) fn touches_other_files(node: &Node) -> bool {
     (scans_files && Scan::of(node).is_none()) || node.is::<DataSinkExec>()
 }
 
+pub(super) fn can_send_scan(scan: Scan<'_>) -> bool {
+    let codec = DefaultPhysicalExtensionCodec {};
+    let encode = |expr| DefaultPhysicalProtoConverter {}.physical_expr_to_proto(expr, &codec);
+    scan.snapshot().inventory.can_be_sent()
+        && arrives(Schema::try_from(scan.columns()))
+        && scan.expressions().map(encode).all(arrives)
+}
+
 /// Whether all the stages of a distributed plan can be sent, and would be accepted.
-pub(super) fn can_be_sent(plan: &Node, config: &SessionConfig) -> bool {
+pub(super) fn can_send_stages(plan: &Node, config: &SessionConfig) -> bool {
     let rehearsal = Rehearsal(Arc::new(DistributedCodec::new_combined_with_user(config)));
-    let is_stuck = |node: &Node| {
-        let stages = if node.is_network_boundary() { node.children() } else { Vec::new() };
-        // A recursive query runs its inputs again and again, and a stage runs only once.
-        Ok(node.is::<RecursiveQueryExec>()
-            || stages.into_iter().any(|stage| {
-                stage.exists(|node| Ok(touches_other_files(original(node)))).unwrap_or(true)
-                    || DefaultPhysicalProtoConverter {}
-                        .execution_plan_to_proto(stage, &rehearsal)
-                        .is_err()
-            }))
+    let is_unfit = |node: &Node| {
+        // A shuffle mixes the rows of its tasks in any order.
+        let needs_order = node.downcast_ref().is_some_and(RepartitionExec::preserve_order);
+        Ok(needs_order || !FAITHFUL.contains(&node.name()) || touches_other_files(original(node)))
     };
-    !plan.exists(is_stuck).unwrap_or(true)
+    let is_stuck = |stage: &Node| {
+        stage.exists(is_unfit).unwrap_or(true)
+            || !arrives(DefaultPhysicalProtoConverter {}.execution_plan_to_proto(stage, &rehearsal))
+    };
+    let has_stuck_stage =
+        |node: &Node| Ok(node.is_network_boundary() && node.children().into_iter().any(is_stuck));
+    !plan.exists(has_stuck_stage).unwrap_or(true)
+}
+
+/// A message may be nested too deeply to be read back.
+fn arrives<M: Message + Default, E>(message: Result<M, E>) -> bool {
+    message.is_ok_and(|message| M::decode(&message.encode_to_vec()[..]).is_ok())
 }
 
 fn original(node: &Node) -> &Node {
@@ -52,13 +96,14 @@ struct Rehearsal(Arc<dyn PhysicalExtensionCodec>);
 
 impl PhysicalExtensionCodec for Rehearsal {
     fn try_encode(&self, node: Node, bytes: &mut Vec<u8>, converter: &dyn Converter) -> Result<()> {
-        match Scan::of(original(&node)) {
-            Some(scan) if scan.snapshot().inventory.can_be_sent() => {
-                let encode = |expr| converter.physical_expr_to_proto(expr, self).map(drop);
-                scan.expressions().try_for_each(encode)
-            }
-            Some(_) => datafusion::common::not_impl_err!("its files stay with the client"),
-            None if node.is_network_boundary() || node.is::<DistributedLeafExec>() => Ok(()),
+        if let Some(Step { operator: GroupByCodes(aggregate), .. }) = node.downcast_ref() {
+            let aggregate = converter.execution_plan_to_proto(&alone(aggregate)?, self);
+            return if arrives(aggregate) { Ok(()) } else { not_impl_err!("it is too deep") };
+        }
+        match Scan::of(original(&node)).map(can_send_scan) {
+            Some(true) => Ok(()),
+            Some(false) => not_impl_err!("this scan stays with the client"),
+            None if node.is_network_boundary() => Ok(()),
             None => self.0.try_encode(node, bytes, converter),
         }
     }

@@ -31,11 +31,11 @@ use super::codec::with_reader;
 use super::operators::HangUp;
 use super::sendable::touches_other_files;
 use super::{Access, VERSION};
-use crate::discover::Reader;
+use crate::discover::{Reach, Reader};
 use crate::error::{Error, Result};
 use crate::resources::{Resources, computing_threads};
 use crate::sql::own_functions;
-use crate::storage::{Fault, Reach, spawn};
+use crate::storage::{Fault, spawn};
 
 tokio::task_local! {
     /// That of the call being answered.

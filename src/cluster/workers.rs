@@ -11,7 +11,8 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionContext;
 use datafusion_distributed::{
     ChannelResolver, DistributedExt, DistributedLeafExec, GetWorkerInfoRequest,
-    NetworkCoalesceExec, SessionStateBuilderExt, WorkerResolver,
+    NetworkCoalesceExec, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
+    SessionStateBuilderExt, WorkerResolver,
 };
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
@@ -23,6 +24,7 @@ use super::access::{mismatch, name_of, url_of};
 use super::channel::{CONNECT_TIMEOUT, Channels, unreachable};
 use super::operators::ReadFooters;
 use super::planner::{Spread, distribute};
+use super::sendable::touches_other_files;
 use super::worker::threads_in;
 use super::{Access, VERSION, with_scans};
 use crate::discover::Delegate;
@@ -74,12 +76,21 @@ impl Workers {
         config.options_mut().execution.target_partitions = self.threads.max(2);
         let own = session.query_planner().take();
         let mut session = with_scans(session.with_distributed_planner())
+            .with_distributed_scale_up_leaf_node_handler(leave_other_files)
             .with_distributed_worker_resolver(self.clone())
             .with_distributed_channel_resolver(self.channels.clone())
             .with_distributed_max_tasks_per_stage(self.tasks())?;
         *session.query_planner() = own.map(|own| Arc::new(Spread(own)) as _);
         Ok(session)
     }
+}
+
+/// No worker would read them, so their scans stay as DataFusion planned them.
+fn leave_other_files(
+    event: ScaleUpLeafNodeEvent<'_>,
+) -> Option<DataFusionResult<ScaleUpLeafNodeEventResponse>> {
+    let unchanged = || Ok(ScaleUpLeafNodeEventResponse::new(Arc::clone(event.plan)));
+    touches_other_files(event.plan).then(unchanged)
 }
 
 /// Gives how many threads the worker has.

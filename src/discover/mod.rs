@@ -12,6 +12,8 @@ mod objects;
 #[cfg(feature = "cluster")]
 mod parcel;
 mod progress;
+#[cfg(feature = "cluster")]
+mod reach;
 mod table_log;
 mod walk;
 
@@ -30,6 +32,8 @@ pub(crate) use self::names::is_data_name;
 #[cfg(feature = "cluster")]
 pub(crate) use self::parcel::{DataParcel, Reader};
 pub use self::progress::Progress;
+#[cfg(feature = "cluster")]
+pub(crate) use self::reach::Reach;
 use crate::error::{Error, Result};
 use crate::footer::{Content, FooterCache, Known, SchemaSet, Summary};
 use crate::notice::Notices;

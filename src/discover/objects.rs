@@ -11,7 +11,7 @@ use super::listing::{Address, Listed, Listing};
 use super::location::{Target, last_part, parent};
 use super::names::{Role, is_hidden};
 use super::table_log::{TableLog, candidates_above};
-use crate::storage::{Fault, Object, Remote, Stores, redact, split_url};
+use crate::storage::{Fault, Object, Remote, Stores, is_web, redact, split_url};
 
 /// Keys are taken as they are typed, as the clouds' own tools take them: `%20` is three characters.
 pub(super) async fn list(
@@ -21,7 +21,7 @@ pub(super) async fn list(
 ) -> Result<(Target, Listing), Fault> {
     let (origin, key) = split_url(&location);
     let explain = |error: StoreError| Remote::explain(&error);
-    if origin.starts_with("http") {
+    if is_web(&location) {
         let (remote, key) = match stores.registered(&origin) {
             Some(remote) => {
                 (remote, Path::from_url_path(key).map_err(|error| explain(error.into()))?)

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::listing::Address;
-use super::{DataFile, Inventory, Root, local_path};
+use super::{DataFile, Inventory, Reach, Root, local_path};
 use crate::error::{Error, Result};
 use crate::footer::{Content, SchemaId};
-use crate::storage::{Object, Reach, Stamp, Stores, split_url};
+use crate::storage::{Object, Stamp, Stores, is_web, split_url};
 use crate::wire::garbled;
 
 /// What a worker reads files with.
@@ -42,9 +42,7 @@ impl Address {
         match self {
             Self::Local | Self::OddlyNamed(_) => true,
             Self::BrokenLink => false,
-            Self::Object(_) => {
-                !(if root.absolute.is_empty() { path } else { &root.absolute }).starts_with("http")
-            }
+            Self::Object(_) => !is_web(&root.absolute) && !is_web(path),
         }
     }
 }
@@ -93,7 +91,8 @@ impl<T> Parcel<T> {
             }
             unpacked.push((path, address, more));
         }
-        if root.absolute.starts_with('/') && !Path::new(&root.absolute).exists() {
+        let folder = Path::new(&root.absolute);
+        if folder.is_absolute() && reader.reach.has_path(folder) && !folder.exists() {
             let problem = "a worker does not have it\n  hint: mount it there under the same path";
             return Err(Error::location(&root.name, problem));
         }

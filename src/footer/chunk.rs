@@ -26,8 +26,8 @@ pub(crate) struct Chunk {
     pub values: u64,
     /// About how many bytes its values take once decoded, unless they are of fixed width.
     pub decoded_size: u64,
-    pub(super) codec: i64,
-    pub(super) has_dictionary: bool,
+    pub codec: i64,
+    pub has_dictionary: bool,
     /// Whether text is too small to be anything but codes of a dictionary.
     pub looks_coded: bool,
     pub offset_index: Option<Range<u64>>,

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
-use memchr::memmem::Finder;
 use parquet::arrow::{
     FieldLevels, PARQUET_FIELD_ID_META_KEY, ProjectionMask, parquet_to_arrow_field_levels,
     parquet_to_arrow_schema,
@@ -14,8 +13,8 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
-use super::search::Search;
 use super::{hint, thrift};
+use crate::decode::Search;
 use crate::guard::guard;
 
 /// Arrow's names for two of Parquet's logical types.
@@ -87,7 +86,7 @@ impl StoredColumn {
             parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), None)
         })?;
         let leaves = text.leaves.clone();
-        let search = Search { finder: Finder::new(needle).into_owned(), text };
+        let search = Search::new(needle, Arc::clone(&leaves[0]), text.levels.clone());
         let search = Some(Arc::new(search));
         Ok(Arc::new(Decoding { levels, leaves, first_leaf: 0, coded: None, search }))
     }

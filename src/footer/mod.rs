@@ -6,24 +6,18 @@
 mod cache;
 mod chunk;
 mod column;
-mod decoder;
 mod hint;
 mod indexes;
 mod intern;
-mod pages;
-mod search;
 mod summary;
-mod thrift;
-mod zstd;
+pub(crate) mod thrift;
 
 pub use cache::{CacheUsage, FooterCache};
 pub(crate) use cache::{Content, Known};
 pub(crate) use chunk::{Chunk, ChunkStatistics, Extent, Leaf};
 pub(crate) use column::{Decoding, INT96_MARK, JSON_EXTENSION, StoredColumn, UUID_EXTENSION};
-pub(crate) use decoder::{Pages, decoder};
 pub(crate) use indexes::{bloom_filter_length, page_extents, page_locations, pages_by_headers};
 pub(crate) use intern::{DefId, Interner, SchemaId, SchemaSet};
-pub(crate) use pages::pages;
 pub(crate) use summary::{MAGIC, Summary, footer_range, skim};
 
 /// Why some bytes cannot be read as Parquet.

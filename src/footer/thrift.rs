@@ -23,7 +23,7 @@ const DEEPEST: u8 = 24;
 
 /// Methods give `None` for damaged bytes.
 #[derive(Clone)]
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     bytes: &'a [u8],
     at: usize,
 }

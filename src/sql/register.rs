@@ -13,7 +13,8 @@ use super::statistics::AskForStatistics;
 use super::time_literals::ExactTimeLiterals;
 use crate::error::Result;
 use crate::notice::Notices;
-use crate::table::{Settings, Source, TuneScans};
+use crate::settings::Settings;
+use crate::table::{Source, Tuning};
 
 /// Adds `FROM 'folder/'`, `read_parquet(...)` and the other table functions to `context`, and makes
 /// `CREATE EXTERNAL TABLE ... STORED AS PARQUET` give a merged table.
@@ -43,7 +44,8 @@ pub fn register(context: &SessionContext) -> Result<Notices> {
     register_with(context, Settings::default())
 }
 
-/// [`register`], with default options, a footer cache or workers.
+/// [`register`], with default options, a footer cache or workers. Workers set the context's number of
+/// partitions, and wrap its query planner.
 pub fn register_with(context: &SessionContext, settings: Settings) -> Result<Notices> {
     Ok(install(context, settings)?.environment.notices)
 }
@@ -52,9 +54,9 @@ pub fn register_with(context: &SessionContext, settings: Settings) -> Result<Not
 pub(super) fn install(context: &SessionContext, settings: Settings) -> Result<Source> {
     let mut template = Source::default().with(settings.clone());
     let has_rule =
-        |rule: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| rule.name() == TuneScans.name();
+        |rule: &Arc<dyn PhysicalOptimizerRule + Send + Sync>| rule.name() == Tuning.name();
     if !context.state_ref().read().physical_optimizers().iter().any(has_rule) {
-        rebuild(context, |state| Ok(state.with_physical_optimizer_rule(Arc::new(TuneScans))))?;
+        rebuild(context, |state| Ok(state.with_physical_optimizer_rule(Arc::new(Tuning))))?;
     }
     #[cfg(feature = "cluster")]
     if let Some(workers) = settings.workers {

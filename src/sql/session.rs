@@ -24,7 +24,8 @@ use crate::discover::Progress;
 use crate::error::Result;
 use crate::notice::Notices;
 use crate::resources::Resources;
-use crate::table::{LiveTable, MergedTable, Settings, Source, in_file_order};
+use crate::settings::Settings;
+use crate::table::{LiveTable, MergedTable, Source, in_file_order};
 
 /// Runs SQL over merged tables.
 ///

@@ -6,8 +6,6 @@ mod cloud;
 mod handle;
 mod local;
 mod object;
-#[cfg(feature = "cluster")]
-mod reach;
 mod remote;
 mod runtime;
 mod stores;
@@ -18,11 +16,9 @@ pub(crate) use blocks::Blocks;
 pub(crate) use handle::Handle;
 pub(crate) use local::{LocalFile, Stamp};
 pub(crate) use object::Object;
-#[cfg(feature = "cluster")]
-pub(crate) use reach::Reach;
 pub(crate) use remote::Remote;
 pub(crate) use runtime::{block_on, finish_in_background, spawn, wait_for_background};
-pub(crate) use stores::{Stores, redact, split_url};
+pub(crate) use stores::{Stores, is_web, redact, split_url};
 pub(crate) use wrapping::Wrapping;
 
 use crate::error::Error;

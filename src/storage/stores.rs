@@ -34,7 +34,7 @@ impl Stores {
         anonymous: bool,
     ) -> Result<(Arc<Remote>, &'a str), Fault> {
         let (origin, key) = split_url(url);
-        if origin.starts_with("http") {
+        if is_web(url) {
             return Err(Fault::Failed(
                 "a web server can only be read from, a file at a time".to_owned(),
             ));
@@ -59,6 +59,12 @@ impl Stores {
         let remote = Arc::new(connect(url, anonymous).await?);
         Ok(Arc::clone(clients.entry(key).or_insert(remote)))
     }
+}
+
+/// Whether `url` is that of one file on a web server.
+pub(crate) fn is_web(url: &str) -> bool {
+    let scheme = url.split_once("://").unwrap_or_default().0;
+    ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web))
 }
 
 /// A URL's scheme and host, and what follows their slash.

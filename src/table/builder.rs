@@ -10,35 +10,11 @@ use crate::error::{Error, Result};
 use crate::footer::FooterCache;
 use crate::options::Options;
 
-/// What all tables of a context or [`Session`](crate::Session) have in common.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The options that each table starts from.
-    pub options: Options,
-    /// Where to remember footers between runs. By default they are not.
-    pub cache: Option<FooterCache>,
-    /// The workers that read footers and run statements. They set a context's number of partitions.
-    #[cfg(feature = "cluster")]
-    pub workers: Option<crate::cluster::Workers>,
-}
-
-impl Source {
-    pub(crate) fn with(mut self, settings: Settings) -> Self {
-        (self.options, self.environment.cache) = (settings.options, settings.cache);
-        #[cfg(feature = "cluster")]
-        {
-            self.environment.workers = settings.workers.map(|workers| Arc::new(workers) as _);
-        }
-        self
-    }
-}
-
 /// Says where a [`MergedTable`] is and how to read it. Start with [`MergedTable::builder`].
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct TableBuilder {
-    source: Source,
+    pub(crate) source: Source,
     /// The first option that could not be set.
     mistake: Option<Error>,
 }
@@ -60,11 +36,6 @@ impl TableBuilder {
     pub fn options(mut self, options: Options) -> Self {
         self.source.options = options;
         self
-    }
-
-    /// Replaces the options, the cache and the workers.
-    pub fn settings(self, settings: Settings) -> Self {
-        Self { source: self.source.with(settings), ..self }
     }
 
     /// Remembers footers in `cache`, so that the table opens faster the next time.

@@ -10,13 +10,13 @@ mod snapshot;
 mod step;
 mod tuning;
 
-pub use builder::{Settings, TableBuilder};
+pub use builder::TableBuilder;
 pub(crate) use live::LiveTable;
 pub(crate) use long::LongTable;
 pub use provider::MergedTable;
-pub(crate) use scan::{compact, contradictions, files_with_nulls, in_file_order};
+pub(crate) use scan::{contradictions, files_with_nulls, in_file_order, shrunk};
 pub(crate) use snapshot::{Snapshot, Source};
-pub(crate) use tuning::TuneScans;
+pub(crate) use tuning::Tuning;
 #[cfg(feature = "cluster")]
 pub(crate) use {
     grouping::GroupByCodes,

@@ -3,23 +3,22 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use itertools::Itertools;
 
 pub(crate) type Node = Arc<dyn ExecutionPlan>;
 
-/// These join a plan once it is optimised, so they tell the optimiser nothing.
+/// These join a plan once it is optimised.
 pub(crate) trait Operator: fmt::Debug + Clone + Send + Sync + 'static {
     const NAME: &str;
 
-    /// Its schema, and how many partitions it has.
-    fn shape(&self, input: &Node) -> (SchemaRef, usize) {
-        (input.schema(), input.properties().partitioning.partition_count())
+    /// Those of the node that it stands for, since the nodes above it count on them.
+    fn properties(&self, input: &Node) -> Arc<PlanProperties> {
+        Arc::clone(input.properties())
     }
 
     fn run(
@@ -35,14 +34,7 @@ pub(crate) trait Operator: fmt::Debug + Clone + Send + Sync + 'static {
     }
 
     fn over(self, input: Node) -> Node {
-        let ((schema, partitions), of_input) = (self.shape(&input), input.properties());
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(partitions),
-            of_input.emission_type,
-            of_input.boundedness,
-        );
-        Arc::new(Step { operator: self, input, properties: Arc::new(properties) })
+        Arc::new(Step { properties: self.properties(&input), operator: self, input })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Lets a scan and the operator above it work together, once DataFusion has optimised their plan.
+//! The last changes to a plan, once DataFusion has optimised it.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
@@ -14,11 +15,11 @@ use super::scan::for_top;
 use super::step::Node;
 
 #[derive(Debug)]
-pub(crate) struct TuneScans;
+pub(crate) struct Tuning;
 
-impl PhysicalOptimizerRule for TuneScans {
+impl PhysicalOptimizerRule for Tuning {
     fn name(&self) -> &str {
-        "marquetry_tune_scans"
+        "marquetry_tuning"
     }
 
     fn schema_check(&self) -> bool {
@@ -28,6 +29,7 @@ impl PhysicalOptimizerRule for TuneScans {
     fn optimize(&self, plan: Node, _: &ConfigOptions) -> Result<Node> {
         let tune = |node: Node| {
             let tuned = node.downcast_ref().and_then(by_codes).or_else(|| top_k(&node));
+            let tuned = tuned.or_else(|| yielding(&node));
             Ok(tuned.map_or(Transformed::no(node), Transformed::yes))
         };
         plan.transform_up(tune).data()
@@ -38,4 +40,10 @@ fn top_k(node: &Node) -> Option<Node> {
     let sort = node.downcast_ref::<SortExec>()?;
     let scan = for_top(sort.input(), sort.expr(), sort.fetch()?)?;
     replace_children_if_necessary(Arc::clone(node), vec![scan]).ok()
+}
+
+/// A join can give batch after batch without asking its inputs for more. It would keep its thread from
+/// all other work, and not hear that its statement was stopped.
+fn yielding(node: &Node) -> Option<Node> {
+    node.name().ends_with("JoinExec").then(|| Arc::new(CooperativeExec::new(Arc::clone(node))) as _)
 }

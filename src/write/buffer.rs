@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use itertools::Itertools;
 
-use crate::table::compact;
+use crate::table::shrunk;
 
 /// What an array takes besides its values.
 const ARRAY_BYTES: usize = 200;
@@ -86,18 +86,17 @@ impl Column {
                     .valid_slices()
                     .for_each(|(start, end)| self.cover(first_row + start, end - start));
                 self.parts
-                    .push(compact(filter(array, &BooleanArray::new(nulls.inner().clone(), None))?));
+                    .push(shrunk(filter(array, &BooleanArray::new(nulls.inner().clone(), None))?));
             }
             None => {
                 self.cover(first_row, array.len());
-                self.parts.push(compact(Arc::clone(array)));
+                self.parts.push(shrunk(Arc::clone(array)));
             }
         }
         let short = self.parts.iter().rev().take_while(|part| part.len() < SHORT).count();
         if short >= 4 {
             let parts = self.parts.split_off(self.parts.len() - short);
-            self.parts
-                .push(compact(concat(&parts.iter().map(|part| part.as_ref()).collect_vec())?));
+            self.parts.push(shrunk(concat(&parts.iter().map(|part| part.as_ref()).collect_vec())?));
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::failure::Failure;
 use super::terminal;
 pub(super) use crate::print::Format;
 use crate::print::{Text, harmless};
-use crate::table::compact;
+use crate::table::shrunk;
 
 /// What the place that output goes to is like.
 #[derive(Debug, Clone, Copy)]
@@ -88,7 +88,7 @@ impl Printer {
                 Ok(out.write_all(&safe(text.rows(batch)?, *is_terminal))?)
             }
             Self::Arrow(writer) => {
-                let columns = batch.columns().iter().cloned().map(compact).collect();
+                let columns = batch.columns().iter().cloned().map(shrunk).collect();
                 RecordBatch::try_new(batch.schema(), columns)
                     .and_then(|batch| writer.write(&batch))
                     .map_err(crate::Error::from)?;

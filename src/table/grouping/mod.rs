@@ -21,7 +21,8 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, replace_children_if_necessary,
+    DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, Partitioning, PlanProperties,
+    replace_children_if_necessary,
 };
 use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
@@ -72,8 +73,10 @@ pub(crate) struct GroupByCodes(pub AggregateExec);
 impl Operator for GroupByCodes {
     const NAME: &str = "GroupByCodes";
 
-    fn shape(&self, input: &Node) -> (SchemaRef, usize) {
-        (self.0.schema(), input.properties().partitioning.partition_count())
+    fn properties(&self, input: &Node) -> Arc<PlanProperties> {
+        let partitions = input.properties().partitioning.partition_count();
+        let of_aggregate = PlanProperties::clone(self.0.properties());
+        Arc::new(of_aggregate.with_partitioning(Partitioning::UnknownPartitioning(partitions)))
     }
 
     fn show(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -12,7 +12,8 @@ use arrow::datatypes::{DataType, i256};
 use itertools::Itertools;
 use parquet::basic::Type as Physical;
 
-use super::plan::{Held, Plan};
+use super::layout::Held;
+use super::plan::Plan;
 use super::slots::{Read, Wanted};
 use crate::footer::Extent;
 use crate::options::OnBadValue;

@@ -18,11 +18,12 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use parquet::errors::ParquetError;
 
 use super::coded::{Memo, with_entries};
+use super::layout::Held;
 use super::piece::Piece;
-use super::plan::{Held, Plan};
+use super::plan::Plan;
 use super::slots::{Read, Slot, Wanted};
+use crate::decode::decoder;
 use crate::error::{Error, Result};
-use crate::footer::decoder;
 use crate::guard::guard;
 use crate::schema::{Fit, Loss, Misfit, null_under};
 use crate::storage::Blocks;

@@ -11,7 +11,8 @@ use itertools::Itertools;
 
 use super::columns::Columns;
 use super::piece::{Piece, bounds_in, for_each_file, narrow};
-use super::plan::{Plan, Request};
+use super::plan::Plan;
+use super::request::Request;
 use super::schedule::in_task;
 use super::units;
 use crate::error::Result;

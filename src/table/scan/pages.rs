@@ -4,8 +4,9 @@ use parquet::arrow::arrow_reader::RowSelection;
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::bounds::{Zone, bounds};
+use super::layout::Held;
 use super::piece::Piece;
-use super::plan::{Held, Plan};
+use super::plan::Plan;
 use super::prune::Pruner;
 use crate::error::Result;
 use crate::footer::{Extent, page_extents, page_locations, pages_by_headers};

@@ -9,10 +9,12 @@ use parquet::errors::ParquetError;
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::bounds::{Bounds, Zone, bounds};
-use super::plan::{Held, Plan};
+use super::layout::Held;
+use super::plan::Plan;
 use super::units::Group;
+use crate::decode::{Pages, pages};
 use crate::error::{Error, Result};
-use crate::footer::{Chunk, ChunkStatistics, Decoding, Pages, pages};
+use crate::footer::{Chunk, ChunkStatistics, Decoding};
 use crate::storage::{Blocks, Fault, Handle};
 
 /// A local file's data up to this size is read with its footer, which costs less than opening it again.

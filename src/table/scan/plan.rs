@@ -9,98 +9,20 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
-use datafusion::physical_expr_common::physical_expr::is_volatile;
-use foldhash::HashMap;
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::coded;
 use super::filter::{Filter, passing};
+use super::layout::{Held, Layout, lay_out};
 use super::long::Long;
 use super::metrics::Metrics;
+use super::request::Request;
 use super::slots::{Collector, Read, Slot, Wanted};
 use crate::error::{Error, Result};
-use crate::footer::{Leaf, SchemaId};
 use crate::notice::Notice;
 use crate::options::OnBadFile;
-use crate::schema::{Holder, MergedColumn};
 use crate::table::Snapshot;
-
-/// What a query asks of a table, as plain data.
-#[derive(Debug, Clone)]
-pub(super) struct Request {
-    pub snapshot: Arc<Snapshot>,
-    /// The columns that the expressions below are over.
-    pub columns: Arc<[Arc<MergedColumn>]>,
-    pub schema: SchemaRef,
-    /// `None` gives the columns as they are.
-    pub projection: Option<ProjectionExprs>,
-    pub filters: Vec<PhysicalExprRef>,
-    /// The sort that the rows go into, if any.
-    pub order: Vec<PhysicalSortExpr>,
-    /// How many rows that sort keeps, if they go straight into it and it keeps only some.
-    pub top: Option<usize>,
-    pub batch_rows: usize,
-    /// Set to give the long form of the columns, with no filter and no projection.
-    pub long: Option<Long>,
-    /// On a worker, which has no model of the table: where each schema holds the columns.
-    pub sent_holders: Option<Arc<[Vec<Holder>]>>,
-}
-
-impl Request {
-    /// Every row of `columns`.
-    pub fn all(
-        snapshot: Arc<Snapshot>,
-        columns: Arc<[Arc<MergedColumn>]>,
-        schema: SchemaRef,
-        batch_rows: usize,
-    ) -> Self {
-        Self {
-            snapshot,
-            columns,
-            schema,
-            projection: None,
-            filters: Vec::new(),
-            order: Vec::new(),
-            top: None,
-            batch_rows,
-            long: None,
-            sent_holders: None,
-        }
-    }
-
-    /// Where each of the schemas that `is_needed` picks holds the columns.
-    pub fn holders<F: Fn(SchemaId) -> bool>(
-        &self,
-        is_needed: F,
-    ) -> impl Iterator<Item = (SchemaId, Vec<Holder>)> {
-        let ids = self.columns.iter().map(|column| column.id).collect_vec();
-        match &self.sent_holders {
-            Some(sent) => Either::Left((0..).zip(sent.iter().cloned())),
-            None => Either::Right(self.snapshot.model.holders_among(&ids, is_needed)),
-        }
-    }
-
-    /// Applies the filters that are on partition keys alone, and gives the files that pass them.
-    pub fn settle_path_filters(&mut self) -> Result<Vec<u32>> {
-        let is_key = |column: usize| {
-            self.columns[column].path.is_some() && self.columns[column].forms.is_empty()
-        };
-        let (by_path, rest) =
-            self.filters.iter().flat_map(split_conjunction).cloned().partition(|filter| {
-                !is_volatile(filter)
-                    && collect_columns(filter).iter().all(|column| is_key(column.index()))
-            });
-        self.filters = rest;
-        let settled =
-            Self { filters: by_path, projection: Some(ProjectionExprs::new([])), ..self.clone() };
-        let mut files: Vec<u32> = (0..self.snapshot.inventory.files.len() as u32).collect();
-        if !settled.filters.is_empty() {
-            Plan::new(&settled, Metrics::default())?.keep_by_path(&mut files, |file| *file)?;
-        }
-        Ok(files)
-    }
-}
 
 pub(super) struct Plan {
     pub snapshot: Arc<Snapshot>,
@@ -121,36 +43,6 @@ pub(super) struct Plan {
     pub row_bytes: u64,
     pub long: Option<Long>,
     pub metrics: Metrics,
-}
-
-/// Where the files of one schema hold the slots.
-#[derive(Debug, Default)]
-pub(super) struct Layout {
-    /// In the file's order.
-    pub leaves: Vec<Leaf>,
-    /// In the slots' order.
-    pub held: Vec<Held>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Held {
-    pub slot: usize,
-    pub form: usize,
-    /// Where its leaves start among the layout's, and how many they are.
-    pub chunk: usize,
-    pub chunks: usize,
-}
-
-impl Layout {
-    pub fn find(&self, slot: usize) -> Option<&Held> {
-        self.held.binary_search_by_key(&slot, |held| held.slot).ok().map(|at| &self.held[at])
-    }
-
-    /// Where it holds the slots in `slots`.
-    pub fn within(&self, slots: &std::ops::Range<usize>) -> &[Held] {
-        let before = |end: usize| self.held.partition_point(|held| held.slot < end);
-        &self.held[before(slots.start)..before(slots.end)]
-    }
 }
 
 impl Plan {
@@ -401,43 +293,4 @@ pub(super) fn width(data_type: &DataType) -> u64 {
         DataType::Null | DataType::Boolean => 1,
         other => other.primitive_width().unwrap_or(16) as u64,
     }
-}
-
-/// Statistics are decoded for the first `filter_slots`.
-fn lay_out(request: &Request, slots: &[Slot], filter_slots: usize) -> Vec<Layout> {
-    let mut readers: HashMap<usize, Vec<usize>> = HashMap::default();
-    for (at, slot) in slots.iter().enumerate() {
-        if let (Wanted::Column(column, _) | Wanted::Search(column, _), false) =
-            (&slot.wanted, slot.reads.is_empty())
-        {
-            readers.entry(*column).or_default().push(at);
-        }
-    }
-    let mut layouts = Vec::new();
-    for (schema, holders) in request.holders(|_| !readers.is_empty()) {
-        layouts.resize_with(layouts.len().max(schema as usize + 1), Layout::default);
-        let Layout { leaves, held } = &mut layouts[schema as usize];
-        // Where every file has its own schema, these are most of a scan's memory.
-        leaves.reserve_exact(holders.len());
-        held.reserve_exact(holders.len());
-        for holder in holders {
-            let column = &request.columns[holder.wanted];
-            let Some(form) = column.forms.iter().position(|form| form.def == holder.def) else {
-                continue;
-            };
-            for &slot in readers.get(&holder.wanted).into_iter().flatten() {
-                let Some(read) = &slots[slot].reads[form] else { continue };
-                let (first, chunks) = read
-                    .as_ref()
-                    .map_or((0, 0), |read| (read.decoding.first_leaf, read.decoding.leaves.len()));
-                held.push(Held { slot, form, chunk: leaves.len(), chunks });
-                let indices = (holder.first_leaf + first..).take(chunks);
-                let with_statistics =
-                    slot < filter_slots && matches!(slots[slot].wanted, Wanted::Column(..));
-                leaves.extend(indices.map(|index| Leaf { index, with_statistics }));
-            }
-        }
-        held.sort_unstable_by_key(|held| held.slot);
-    }
-    layouts
 }

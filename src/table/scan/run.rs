@@ -95,7 +95,7 @@ pub(super) async fn read(
         if count > 0 {
             let kept = keep(arrays, &passed, count)?;
             let kept = kept.iter().zip(&plan.slots);
-            let kept = kept.map(|(array, slot)| decoded(array, &slot.data_type).map(compact));
+            let kept = kept.map(|(array, slot)| decoded(array, &slot.data_type).map(shrunk));
             let kept: Vec<_> = kept.try_collect()?;
             waiting.passed.append_n(start - waiting.passed.len(), false);
             waiting.passed.append_buffer(&passed);
@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
             let length = self.batch_rows.min(rows - start);
             let mut arrays = early.iter().map(|array| array.slice(start, length)).collect_vec();
             arrays.extend(
-                late.as_mut().map(Columns::next).transpose()?.into_iter().flatten().map(compact),
+                late.as_mut().map(Columns::next).transpose()?.into_iter().flatten().map(shrunk),
             );
             self.outlet.send(self.plan.project(arrays, length)?).await;
         }
@@ -171,7 +171,7 @@ fn keep(arrays: Vec<ArrayRef>, passed: &BooleanBuffer, count: usize) -> Result<V
 }
 
 /// Lets go of the pages that a few views would otherwise keep alive.
-pub(crate) fn compact(array: ArrayRef) -> ArrayRef {
+pub(crate) fn shrunk(array: ArrayRef) -> ArrayRef {
     let held = array.get_buffer_memory_size();
     match (array.as_string_view_opt(), array.as_binary_view_opt()) {
         (Some(text), _) if text.total_buffer_bytes_used() * 2 < held => Arc::new(text.gc()),

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::physical_expr::PhysicalExprRef;
 use itertools::Itertools;
@@ -44,6 +45,11 @@ impl<'a> Scan<'a> {
     /// The most rows that each of its streams gives.
     pub fn limit(self) -> Option<usize> {
         self.config.limit
+    }
+
+    /// Those that it reads.
+    pub fn columns(self) -> &'a Schema {
+        &self.source.request.schema
     }
 
     pub fn expressions(self) -> impl Iterator<Item = &'a PhysicalExprRef> {

@@ -16,7 +16,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::coded::is_text;
-use super::plan::Request;
+use super::request::Request;
 use super::substring::Substring;
 use crate::error::Result;
 use crate::footer::Decoding;
@@ -142,6 +142,18 @@ pub(super) fn reference(slot: usize) -> PhysicalExprRef {
     Arc::new(Column::new(&slot.to_string(), slot))
 }
 
+/// The fact about where a row came from that `expr` asks for, if it does.
+fn origin(expr: &PhysicalExprRef) -> Option<Wanted> {
+    let name = ScalarFunctionExpr::try_downcast_func::<InputFileNameFunc>(expr.as_ref());
+    let index = ScalarFunctionExpr::try_downcast_func::<FileRowIndexFunc>(expr.as_ref());
+    name.map(|_| Wanted::FileName).or(index.map(|_| Wanted::RowIndex))
+}
+
+/// Whether `expr` may give another value for the same row. DataFusion says that of a row's origin too.
+pub(super) fn is_random(expr: &PhysicalExprRef) -> bool {
+    expr.exists(|node| Ok(node.is_volatile_node() && origin(node).is_none())).unwrap_or(true)
+}
+
 /// Gathers the slots that expressions need.
 #[derive(Clone)]
 pub(super) struct Collector<'a> {
@@ -192,14 +204,9 @@ impl<'a> Collector<'a> {
     }
 
     fn recognise(&self, expr: &PhysicalExprRef) -> Option<Wanted> {
-        if ScalarFunctionExpr::try_downcast_func::<InputFileNameFunc>(expr.as_ref()).is_some() {
-            Some(Wanted::FileName)
-        } else if ScalarFunctionExpr::try_downcast_func::<FileRowIndexFunc>(expr.as_ref()).is_some()
-        {
-            Some(Wanted::RowIndex)
-        } else {
-            self.field_path(expr).map(|(column, steps, _)| Wanted::Column(column, steps))
-        }
+        let stored =
+            || self.field_path(expr).map(|(column, steps, _)| Wanted::Column(column, steps));
+        origin(expr).or_else(stored)
     }
 
     fn field_path(&self, expr: &PhysicalExprRef) -> Option<(usize, Vec<usize>, &'a DataType)> {

@@ -34,8 +34,10 @@ use tokio::sync::OnceCell;
 
 use super::filter::is_dynamic;
 use super::metrics::Metrics;
-use super::plan::{Plan, Request, width};
+use super::plan::{Plan, width};
+use super::request::Request;
 use super::schedule::Schedule;
+use super::slots::is_random;
 use super::survey;
 use super::units::Work;
 use crate::error::Result;
@@ -286,7 +288,7 @@ impl FileSource for ScanSource {
 
     fn try_pushdown_filters(
         &self,
-        filters: Vec<PhysicalExprRef>,
+        mut filters: Vec<PhysicalExprRef>,
         _: &ConfigOptions,
     ) -> DataFusionResult<FilterPushdownPropagation<Arc<dyn FileSource>>> {
         if self.request.long.is_some() {
@@ -295,10 +297,13 @@ impl FileSource for ScanSource {
                 filters.len()
             ]));
         }
+        // A filter on a random output comes with a copy of its expression, which gives other values.
+        let is_exact = |filter| !is_dynamic(filter) && !is_random(filter);
         let verdicts = filters
             .iter()
-            .map(|filter| if is_dynamic(filter) { PushedDown::No } else { PushedDown::Yes });
+            .map(|filter| if is_exact(filter) { PushedDown::Yes } else { PushedDown::No });
         let result = FilterPushdownPropagation::with_parent_pushdown_result(verdicts.collect());
+        filters.retain(|filter| !is_random(filter));
         Ok(if filters.is_empty() {
             result
         } else {
@@ -310,6 +315,11 @@ impl FileSource for ScanSource {
         &self,
         projection: &ProjectionExprs,
     ) -> DataFusionResult<Option<Arc<dyn FileSource>>> {
+        // Merging projections would copy a random expression to each place that reads it.
+        let reads_random = |own: &ProjectionExprs| own.iter().any(|output| is_random(&output.expr));
+        if self.projection().is_some_and(reads_random) {
+            return Ok(None);
+        }
         let merged = self
             .projection()
             .map_or_else(|| Ok(projection.clone()), |own| own.try_merge(projection))?;

@@ -18,8 +18,8 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::long::Long;
-use super::plan::Request;
-use super::run::compact;
+use super::request::Request;
+use super::run::shrunk;
 use super::share::Scan;
 use super::source::ScanSource;
 use super::units::{Unit, Whole, Work};
@@ -239,7 +239,7 @@ fn decode_schema(bytes: &[u8]) -> Result<SchemaRef> {
 }
 
 fn encode_array(array: ArrayRef) -> Result<Encoded> {
-    let batch = RecordBatch::try_from_iter([("", compact(array))])?;
+    let batch = RecordBatch::try_from_iter([("", shrunk(array))])?;
     let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
     writer.write(&batch)?;
     Ok(writer.into_inner()?)

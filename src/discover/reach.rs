@@ -1,10 +1,11 @@
 //! The places that a worker may read.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::{redact, split_url};
-use crate::discover::{absolute, is_remote};
+use super::{absolute, is_remote};
 use crate::error::{Error, Result};
+use crate::storage::{is_web, redact, split_url};
 
 /// Anywhere, until a first place is allowed.
 #[derive(Debug, Clone, Default)]
@@ -18,7 +19,7 @@ pub(crate) struct Reach {
 impl Reach {
     pub fn allow(&mut self, location: &str) -> Result<()> {
         if is_remote(location) {
-            if location.contains(['*', '?']) || location.starts_with("http") {
+            if location.contains(['*', '?']) || is_web(location) {
                 let problem = "only a folder, file, bucket or prefix can be allowed";
                 return Err(Error::location(redact(location), problem));
             }
@@ -39,12 +40,13 @@ impl Reach {
         let is_inside = |real: PathBuf| self.folders.iter().any(|folder| real.starts_with(folder));
         let is_plain =
             || path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
-        self.is_open()
-            || (is_plain()
-                && path
-                    .ancestors()
-                    .find_map(|start| start.canonicalize().ok())
-                    .is_some_and(is_inside))
+        let real = || {
+            let mut starts = path.ancestors().map(Path::canonicalize);
+            starts
+                .find(|real| !real.as_ref().is_err_and(|why| why.kind() == ErrorKind::NotFound))?
+                .ok()
+        };
+        self.is_open() || (is_plain() && real().is_some_and(is_inside))
     }
 
     /// A key cannot climb out of a prefix, as object_store refuses `..` in it.

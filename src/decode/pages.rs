@@ -12,8 +12,9 @@ use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::thrift::Reader;
-use super::{Chunk, Pages, zstd};
+use super::{Pages, zstd};
+use crate::footer::Chunk;
+use crate::footer::thrift::Reader;
 
 /// The pages of `chunk`, which holds `rows` rows of `column`. `is_sparse` says that most may be skipped.
 pub(crate) fn pages<R: ChunkReader + 'static>(
@@ -48,7 +49,7 @@ pub(crate) fn pages<R: ChunkReader + 'static>(
         inner,
         dictionary,
         waiting: None,
-        is_small_zstd,
+        zstd_limit: is_small_zstd.then_some(chunk.decoded_size),
         column: Arc::clone(column),
         values_left: if flat { rows } else { chunk.values },
         counted: true,
@@ -67,8 +68,8 @@ struct CheckedPages<R: ChunkReader> {
     dictionary: Option<Box<SerializedPageReader<R>>>,
     /// The page that needed it.
     waiting: Option<Box<Page>>,
-    /// Whether `inner` leaves the pages compressed.
-    is_small_zstd: bool,
+    /// If `inner` leaves the pages compressed, the size that the footer gives for all of them.
+    zstd_limit: Option<u64>,
     column: ColumnDescPtr,
     values_left: u64,
     /// False once a page of unknown length was skipped, which leaves `values_left` a mere bound.
@@ -174,8 +175,11 @@ impl<R: ChunkReader> PageReader for CheckedPages<R> {
         if self.values_left == 0 {
             return Ok(None);
         }
-        let page = self.next_unchecked()?;
-        match if self.is_small_zstd { page.map(zstd::decompressed).transpose()? } else { page } {
+        let page = match (self.next_unchecked()?, self.zstd_limit) {
+            (Some(page), Some(limit)) => Some(zstd::decompressed(page, limit)?),
+            (page, _) => page,
+        };
+        match page {
             None if self.counted => Err(problem("it has fewer values than its footer says")),
             None => Ok(None),
             Some(page) if self.is_plausible(&page) != Some(true) => {

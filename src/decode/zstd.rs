@@ -13,15 +13,15 @@ use super::pages::{problem, values_of};
 
 /// Larger chunks are left to the parquet crate, which knows the size of each page.
 pub(super) const SMALL_CHUNK: u64 = 128 << 10;
-/// A page's header could not state more.
-const LARGEST_PAGE: u64 = i32::MAX as u64;
+/// A page may be this large whatever its footer says, since some writers understate a chunk's size.
+const ALWAYS_ALLOWED: u64 = 64 << 20;
 
 thread_local! {
     static CONTEXT: RefCell<DCtx<'static>> = RefCell::default();
 }
 
 /// A page that was read as if its chunk had no codec, as it is once decompressed.
-pub(super) fn decompressed(mut page: Page) -> Result<Page> {
+pub(super) fn decompressed(mut page: Page, limit: u64) -> Result<Page> {
     let levels = match page {
         Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
         Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
@@ -35,11 +35,15 @@ pub(super) fn decompressed(mut page: Page) -> Result<Page> {
     let mut whole = Vec::with_capacity(bytes.len() * 4);
     whole.extend_from_slice(levels);
     if !frames.is_empty() {
-        CONTEXT.with_borrow_mut(|context| {
+        let limit = limit.clamp(ALWAYS_ALLOWED, i32::MAX as u64);
+        let length = CONTEXT.with_borrow_mut(|context| {
             // The last page may have been damaged, and left off in the middle.
             _ = context.reset(ResetDirective::SessionOnly);
-            Decoder::with_context(frames, context).take(LARGEST_PAGE).read_to_end(&mut whole)
+            Decoder::with_context(frames, context).take(limit + 1).read_to_end(&mut whole)
         })?;
+        if length as u64 > limit {
+            return Err(problem("a page is larger than its footer says"));
+        }
     }
     *bytes = whole.into();
     Ok(page)

@@ -6,24 +6,33 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use memchr::memmem::Finder;
+use parquet::arrow::FieldLevels;
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::Result;
+use parquet::schema::types::ColumnDescPtr;
+use simdutf8::basic::from_utf8;
 
 use super::pages::{levels_length, problem, values_of};
-use super::{Decoding, Pages, decoder};
+use super::{Pages, decoder};
 
 /// A plain value starts with its length.
 const LENGTH: usize = 4;
+const NOT_TEXT: &str = "it holds text that is not UTF-8";
 
 #[derive(Debug)]
 pub(crate) struct Search {
-    pub(super) finder: Finder<'static>,
-    /// How the column decodes as text.
-    pub(super) text: Arc<Decoding>,
+    finder: Finder<'static>,
+    /// The column, and how it decodes as text.
+    leaf: ColumnDescPtr,
+    text: FieldLevels,
 }
 
 impl Search {
+    pub fn new(needle: &str, leaf: ColumnDescPtr, text: FieldLevels) -> Self {
+        Self { finder: Finder::new(needle).into_owned(), leaf, text }
+    }
+
     /// Pages that say whether each value of `pages` holds the text.
     pub fn in_pages(self: &Arc<Self>, pages: Pages) -> Pages {
         Box::new(Verdicts { search: Arc::clone(self), pages })
@@ -31,7 +40,7 @@ impl Search {
 
     fn in_page(&self, mut page: Page) -> Result<Page> {
         let count = page.num_values() as usize;
-        let levels = levels_length(&page, &self.text.leaves[0]);
+        let levels = levels_length(&page, &self.leaf);
         let (levels, values) = levels
             .and_then(|length| page.buffer().split_at_checked(length))
             .ok_or_else(|| problem("a page is damaged"))?;
@@ -49,7 +58,7 @@ impl Search {
     fn in_decoded(&self, page: Page) -> Result<BooleanBuffer> {
         let rows = page.num_values() as usize;
         let alone = |_| std::iter::once(Ok(Box::new(OnePage(Some(page.clone()))) as Pages));
-        let batch = decoder(&self.text.levels, rows, alone, rows, None)?.next().transpose()?;
+        let batch = decoder(&self.text, rows, alone, rows, None)?.next().transpose()?;
         let texts = batch.iter().flat_map(|batch| batch.column(0).as_string_view()).flatten();
         Ok(texts.map(|text| self.finder.find(text.as_bytes()).is_some()).collect())
     }
@@ -61,17 +70,21 @@ fn in_plain(finder: &Finder<'_>, bytes: &[u8], most: usize) -> Result<BooleanBuf
     found.append_n(most.min(bytes.len() / LENGTH), false);
     let next_match = |from: usize| finder.find(&bytes[from..]).map_or(usize::MAX, |at| from + at);
     // Lengths under 128 are text too, so most pages are checked whole.
-    let is_text = str::from_utf8(bytes).is_ok();
+    let is_text = from_utf8(bytes).is_ok();
     let (mut value, mut at, mut hit) = (0, 0, next_match(0));
     while let Some(prefix) = bytes[at..].first_chunk::<LENGTH>().filter(|_| value < found.len()) {
         // While lengths repeat, the next place is known before the length at this one is read.
         let step = LENGTH + u32::from_le_bytes(*prefix) as usize;
         let before = value;
+        // Such a length passed as text only by completing a character that the last value cut short.
+        if is_text && (0x80..0xc0).contains(&prefix[0]) {
+            return Err(problem(NOT_TEXT));
+        }
         for whole in bytes[at..].chunks_exact(step).take(found.len() - value) {
             if !whole.starts_with(prefix) {
                 break;
-            } else if !is_text && str::from_utf8(&whole[LENGTH..]).is_err() {
-                return Err(problem("it holds text that is not UTF-8"));
+            } else if !is_text && from_utf8(&whole[LENGTH..]).is_err() {
+                return Err(problem(NOT_TEXT));
             }
             if hit < at + step {
                 found.set_bit(value, finder.find(&whole[LENGTH..]).is_some());
@@ -171,6 +184,7 @@ mod tests {
     fn damage_is_an_error() {
         let finder = Finder::new("a");
         assert!(in_plain(&finder, &plain(&[b"a", b"\xff"]), 2).is_err());
+        assert!(in_plain(&finder, &plain(&[&b"a\xc3"[..], &[b'a'; 0xa9]]), 2).is_err());
         assert!(in_plain(&finder, &plain(&["abc", "abc"])[..13], 2).is_err());
     }
 }
