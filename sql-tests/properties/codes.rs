@@ -62,7 +62,10 @@ fn write_file(dice: &mut Dice, place: &Place, at: usize) -> RecordBatch {
 fn filter(dice: &mut Dice) -> String {
     let (column, not) = (dice.pick(&["few", "many", "s.inner"]), dice.pick(&["", "", "NOT "]));
     let number = dice.within(0..30);
-    match dice.below(8) {
+    match dice.below(11) {
+        8 => format!("{column} = '{}'", number * 6),
+        9 => format!("id IN ({}, {})", dice.within(0..90_000), dice.within(0..90_000)),
+        10 => format!("wide = {number}"),
         0..=2 => format!("{column} {not}LIKE '%{}%'", dice.pick(&["1", "x2", "1é", "777", "zz"])),
         3 => format!("{column} {not}IN ('0', '6', '12', '{number}')"),
         4 => format!("{column} IS {not}NULL"),
@@ -78,7 +81,10 @@ fn statement(dice: &mut Dice) -> String {
     let (key, other) = (dice.pick(&KEYS), dice.pick(&KEYS));
     match dice.below(6) {
         5 => format!("SELECT few, s, id FROM {from} ORDER BY {key} DESC, n, id LIMIT 5"),
-        0 => format!("SELECT count(*), sum(n) FROM {from} AND {}", filter(dice)),
+        0 => format!(
+            "SELECT count(*), sum(n), count(day), count(s.inner) FROM {from} AND {}",
+            filter(dice)
+        ),
         1 => format!("SELECT few, many, n FROM {from} AND small = 3 AND n < 200"),
         2 => format!(
             "SELECT {key} AS a, {other} AS b, count(*) FROM {from} AND n < 99 GROUP BY 1, 2"
@@ -103,6 +109,8 @@ async fn a_query_on_codes_equals_the_query_in_memory() {
 
         let plan = query(&context, "EXPLAIN SELECT few, small, sum(n) FROM t GROUP BY ALL").await;
         assert!(cells(&plan).concat().concat().contains("GroupByCodes"));
+        let plan = query(&context, "EXPLAIN ANALYZE SELECT * FROM t WHERE many = '4'").await;
+        assert!(!cells(&plan).concat().concat().contains("rows_pruned_by_search=0"));
         for sql in (0..20).map(|_| statement(&mut dice)) {
             let (got, expected) = (query(&context, &sql).await, query(&in_memory, &sql).await);
             assert_same_rows(&got, &expected, &format!("seed {seed}: {sql}"));

@@ -28,7 +28,7 @@ pub(crate) struct Chunk {
     pub decoded_size: u64,
     pub codec: i64,
     pub has_dictionary: bool,
-    /// Whether text is too small to be anything but codes of a dictionary.
+    /// Whether it is too small to be anything but codes of a dictionary.
     pub looks_coded: bool,
     pub offset_index: Option<Range<u64>>,
     pub statistics: Option<Box<ChunkStatistics>>,
@@ -196,7 +196,7 @@ impl RawChunk {
             bytes,
             values: self.values,
             decoded_size: self.decoded_size(has_dictionary),
-            // Each plain string takes four bytes for its length alone.
+            // A plain value takes four bytes or more, and a string takes those for its length.
             looks_coded: has_dictionary && self.uncompressed / 4 < self.values,
             codec: self.codec,
             has_dictionary,

@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, MutableArrayData, UInt32Array, make_array, new_null_array,
+    Array, ArrayData, ArrayRef, AsArray, Int64Array, MutableArrayData, UInt32Array, make_array,
+    new_null_array,
 };
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, take};
@@ -308,6 +309,16 @@ impl<'a> Columns<'a> {
         let slot = &plan.slots[held.slot];
         let rows = part.iter().map(|(piece, _)| self.rows_of(*piece, rows)).sum();
         let mut loss = Loss::under(plan.snapshot.source.options.on_bad_value);
+        let has_no_nulls = |(piece, held): &(usize, Held)| {
+            self.pieces[*piece].statistics(held).is_some_and(|known| known.extent.nulls == Some(0))
+        };
+        if slot.is_only_counted
+            && plan.read(&held).is_ok_and(|read| matches!(read.fit, Fit::Leaf(_)))
+            && part.iter().all(has_no_nulls)
+        {
+            let blanks = ArrayData::new_null(&slot.data_type, rows).into_builder().nulls(None);
+            return Ok((make_array(blanks.build()?), loss));
+        }
         let fitted = guard(|| {
             let read = plan.read(&held).map_err(str::to_owned)?;
             let mut decoder = match self.decoders.remove(&held.slot) {

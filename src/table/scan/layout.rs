@@ -36,7 +36,7 @@ impl Layout {
     }
 }
 
-/// Statistics are decoded for the first `filter_slots`.
+/// Statistics are decoded for the first `filter_slots`, and for those that are only counted.
 pub(super) fn lay_out(request: &Request, slots: &[Slot], filter_slots: usize) -> Vec<Layout> {
     let mut readers: HashMap<usize, Vec<usize>> = HashMap::default();
     for (at, slot) in slots.iter().enumerate() {
@@ -65,8 +65,8 @@ pub(super) fn lay_out(request: &Request, slots: &[Slot], filter_slots: usize) ->
                     .map_or((0, 0), |read| (read.decoding.first_leaf, read.decoding.leaves.len()));
                 held.push(Held { slot, form, chunk: leaves.len(), chunks });
                 let indices = (holder.first_leaf + first..).take(chunks);
-                let with_statistics =
-                    slot < filter_slots && matches!(slots[slot].wanted, Wanted::Column(..));
+                let with_statistics = (slot < filter_slots || slots[slot].is_only_counted)
+                    && matches!(slots[slot].wanted, Wanted::Column(..));
                 leaves.extend(indices.map(|index| Leaf { index, with_statistics }));
             }
         }

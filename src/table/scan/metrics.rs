@@ -25,6 +25,7 @@ pub(super) struct Metrics {
     pub pruned_by_statistics: Count,
     pub pruned_by_bloom_filter: Count,
     pub rows_pruned_by_page_index: Count,
+    pub rows_pruned_by_search: Count,
     was_read: Vec<AtomicBool>,
     set: ExecutionPlanMetricsSet,
     /// By column, and by whether they were rounded.
@@ -43,6 +44,7 @@ impl Metrics {
             pruned_by_statistics: builder().global_counter("row_groups_pruned_by_statistics"),
             pruned_by_bloom_filter: builder().global_counter("row_groups_pruned_by_bloom_filter"),
             rows_pruned_by_page_index: builder().global_counter("rows_pruned_by_page_index"),
+            rows_pruned_by_search: builder().global_counter("rows_pruned_by_search"),
             was_read: files.iter().map(|_| AtomicBool::new(false)).collect(),
             set: set.clone(),
             bad_values: Mutex::default(),

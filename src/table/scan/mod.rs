@@ -10,8 +10,10 @@ mod columns;
 mod examine;
 mod filter;
 mod layout;
+mod literals;
 mod long;
 mod metrics;
+mod needles;
 mod pages;
 mod piece;
 mod plan;
@@ -52,7 +54,7 @@ use self::request::Request;
 pub(crate) use self::run::shrunk;
 use self::source::ScanSource;
 pub(crate) use self::variants::in_file_order;
-pub(super) use self::variants::{for_top, with_codes};
+pub(super) use self::variants::{for_counting, for_top, with_codes};
 #[cfg(feature = "cluster")]
 pub(crate) use self::{metrics::take_in_metrics, share::Scan, task::Task};
 use super::{LongTable, MergedTable};
@@ -109,6 +111,7 @@ pub(super) async fn plan(
         filters: physical.collect::<Result<_, _>>()?,
         order: Vec::new(),
         top: None,
+        counted: Vec::new(),
         long: None,
         sent_holders: None,
         batch_rows: state.config().batch_size(),

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_n
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{lexsort_to_indices, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr, split_conjunction};
@@ -21,7 +22,7 @@ use super::request::Request;
 use super::slots::{Collector, Read, Slot, Wanted};
 use crate::error::{Error, Result};
 use crate::notice::Notice;
-use crate::options::OnBadFile;
+use crate::options::{OnBadFile, OnBadValue};
 use crate::table::Snapshot;
 
 pub(super) struct Plan {
@@ -98,6 +99,9 @@ impl Plan {
             outputs.iter().flatten().filter_map(|output| coded::asked_for(output, &slots));
         for slot in filter.coded_slots().chain(asked_coded).collect_vec() {
             slots[slot].may_be_coded = slots[slot].is_stored_text();
+        }
+        for slot in only_counted(request, outputs.as_deref()).filter(|slot| *slot >= filter_slots) {
+            slots[slot].is_only_counted = true;
         }
         let order = sorted_by.into_iter().zip(&request.order);
         let order = order.map(|(expr, sort)| PhysicalSortExpr::new(expr, sort.options));
@@ -256,6 +260,20 @@ impl Plan {
         });
         batch(&self.output_schema, columns.try_collect()?, rows)
     }
+}
+
+/// The slots that are given as they are to be counted, and that no other output reads.
+fn only_counted(
+    request: &Request,
+    outputs: Option<&[PhysicalExprRef]>,
+) -> impl Iterator<Item = usize> {
+    // An option may turn stored values into NULLs.
+    let is_strict = request.snapshot.source.options.on_bad_value == OnBadValue::Error;
+    let counted = if is_strict { request.counted.clone() } else { Vec::new() };
+    let Some(outputs) = outputs.filter(|_| !counted.is_empty()) else { return counted.into_iter() };
+    let readers = outputs.iter().flat_map(collect_columns).map(|slot| slot.index()).counts();
+    let slots = counted.iter().filter_map(|at| outputs.get(*at)?.downcast_ref().map(Column::index));
+    slots.filter(|slot| readers[slot] == 1).collect_vec().into_iter()
 }
 
 pub(super) fn batch(

@@ -7,7 +7,7 @@ use super::plan::Plan;
 use super::prune::Pruner;
 use super::schedule::Outlet;
 use super::units::Unit;
-use super::{bloom, long, pages, run};
+use super::{bloom, long, needles, pages, run};
 use crate::error::Result;
 
 /// About the most memory that a batch takes, unless one row takes more.
@@ -78,6 +78,7 @@ async fn consult_indexes(plan: &Plan, pruner: &Pruner, pieces: &mut [Piece]) -> 
     for piece in pieces {
         if bloom::may_match(plan, pruner, piece).await? {
             pages::select(plan, pruner, piece).await?;
+            needles::select(plan, pruner, piece).await?;
         } else {
             plan.metrics.pruned_by_bloom_filter.add(1);
             piece.selection = Some(Default::default());

@@ -31,6 +31,8 @@ pub(super) struct Request {
     pub order: Vec<PhysicalSortExpr>,
     /// How many rows that sort keeps, if they go straight into it and it keeps only some.
     pub top: Option<usize>,
+    /// The outputs whose values only matter by being NULL or not.
+    pub counted: Vec<usize>,
     pub batch_rows: usize,
     /// Set to give the long form of the columns, with no filter and no projection.
     pub long: Option<Long>,
@@ -54,6 +56,7 @@ impl Request {
             filters: Vec::new(),
             order: Vec::new(),
             top: None,
+            counted: Vec::new(),
             batch_rows,
             long: None,
             sent_holders: None,

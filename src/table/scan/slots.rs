@@ -47,6 +47,8 @@ pub(super) struct Slot {
     pub path: Option<PathValues>,
     /// Whether something gains by getting it as a dictionary.
     pub may_be_coded: bool,
+    /// Whether any values will do for it, if they are NULL in the same rows.
+    pub is_only_counted: bool,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,7 @@ impl Slot {
             fill: None,
             metadata: Default::default(),
             may_be_coded: false,
+            is_only_counted: false,
         };
         let (column, steps) = match &wanted {
             Wanted::Column(column, steps) => (&request.columns[*column], steps),

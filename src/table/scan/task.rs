@@ -53,6 +53,7 @@ pub(crate) struct Task {
     /// Each with whether it descends, and whether NULLs come first.
     order: Vec<(Encoded, bool, bool)>,
     top: Option<usize>,
+    counted: Vec<usize>,
     /// How many keys the long form has, and its schema.
     long: Option<(usize, Encoded)>,
     batch_rows: usize,
@@ -126,6 +127,7 @@ impl Task {
             order: order.collect::<Result<_>>()?,
             long: long.transpose()?,
             top: request.top,
+            counted: request.counted.clone(),
             batch_rows: request.batch_rows,
             limit: scan.limit(),
             partitions: scan.config.file_groups.len(),
@@ -174,6 +176,7 @@ impl Task {
             order: order.collect::<Result<_>>()?,
             long: long.transpose()?,
             top: self.top,
+            counted: self.counted,
             sent_holders: Some(self.holders.into()),
             ..Request::all(Arc::new(snapshot), columns, schema, self.batch_rows)
         };

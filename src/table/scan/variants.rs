@@ -69,3 +69,14 @@ pub(in crate::table) fn for_top(
         is_told_the_order.then(|| source.with(|source| source.request.top = Some(rows)))?;
     Some(DataSourceExec::from_data_source(with_source(config, source).build()))
 }
+
+/// `plan`, if it is a scan, told that of these `columns` it only matters where they are NULL.
+pub(in crate::table) fn for_counting(plan: &Node, columns: Vec<usize>) -> Option<Node> {
+    let (config, source) = ScanSource::of(plan).filter(|_| !columns.is_empty())?;
+    let source = source
+        .request
+        .long
+        .is_none()
+        .then(|| source.with(|source| source.request.counted = columns))?;
+    Some(DataSourceExec::from_data_source(with_source(config, source).build()))
+}
