@@ -65,7 +65,7 @@ impl Engine {
             options.iter().fold(builder, |builder, (name, value)| builder.option(name, value));
         let table: MergedTable = run(py, builder.build())?;
         warn(py, table.notices())?;
-        Ok(Table(table))
+        Ok(Table { merged: table, resources: self.resources })
     }
 
     /// Each statement has a session of its own, so that threads cannot see each other's tables.
@@ -85,8 +85,8 @@ impl Engine {
                     continue;
                 }
                 Source::Table(table) => {
-                    inboxes.push(table.get().0.notices().clone());
-                    Arc::new(table.get().0.clone())
+                    inboxes.push(table.get().merged.notices().clone());
+                    Arc::new(table.get().merged.clone())
                 }
                 Source::Stream(capsule) => Arc::new(in_memory(&capsule)?),
             };

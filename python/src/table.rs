@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use datafusion::catalog::TableProvider;
-use marquetry::{Contract, MergedTable, WriteOptions};
+use marquetry::{Contract, MergedTable, Resources, WriteOptions};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -12,7 +12,10 @@ use crate::wait::{run, warn};
 use crate::{provider, raise};
 
 #[pyclass(frozen, module = "marquetry._marquetry")]
-pub struct Table(pub MergedTable);
+pub struct Table {
+    pub merged: MergedTable,
+    pub resources: Resources,
+}
 
 impl Table {
     fn run<T: Send + 'static, W: Future<Output = marquetry::Result<T>> + Send + 'static>(
@@ -20,8 +23,8 @@ impl Table {
         py: Python<'_>,
         work: impl FnOnce(MergedTable) -> W,
     ) -> PyResult<T> {
-        let outcome = run(py, work(self.0.clone()));
-        warn(py, self.0.notices())?;
+        let outcome = run(py, work(self.merged.clone()));
+        warn(py, self.merged.notices())?;
         outcome
     }
 }
@@ -33,11 +36,12 @@ impl Table {
     }
 
     fn summary(&self) -> String {
-        self.0.to_string()
+        self.merged.to_string()
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<Self> {
-        self.run(py, |table| async move { table.refresh().await }).map(Self)
+        let merged = self.run(py, |table| async move { table.refresh().await })?;
+        Ok(Self { merged, ..*self })
     }
 
     /// The report as text and as rows.
@@ -74,12 +78,13 @@ impl Table {
     ) -> PyResult<(u64, usize, u64)> {
         let mut how = WriteOptions::default();
         options.iter().try_for_each(|(name, value)| how.set(name, value)).map_err(raise)?;
+        let state = self.resources.context().map_err(raise)?.state();
         let written =
-            self.run(py, |table| async move { table.compact(&destination, how).await })?;
+            self.run(py, |table| async move { table.compact_in(&state, &destination, how).await })?;
         Ok((written.rows, written.files, written.bytes))
     }
 
     fn provider<'py>(&self, codec: &Bound<'py, PyCapsule>) -> PyResult<Bound<'py, PyCapsule>> {
-        provider::export(self.0.clone(), codec)
+        provider::export(self.merged.clone(), codec)
     }
 }

@@ -117,10 +117,12 @@ os.wait()
     assert "get_context('spawn')" in done.stderr
 
 
-def test_an_engine_has_its_own_limits(large):
+def test_an_engine_has_its_own_limits(large, tmp_path):
     engine = marquetry.Engine(threads=1, memory_limit="1KB", cache=False)
     with pytest.raises(marquetry.Error, match="memory"):
         engine.sql("SELECT count(*) FROM t a JOIN t b USING (id)", t=large)
+    with pytest.raises(marquetry.Error, match="memory"):
+        engine.open(large).refresh().compact(tmp_path / "sorted", sort_by="id DESC")
 
 
 @needs_binary

@@ -141,8 +141,8 @@ pub(crate) struct Interner(RwLock<Tables>);
 #[derive(Default)]
 struct Tables {
     set: SchemaSet,
-    /// Definitions with their hashes. Those of a set that was handed in are added on first use.
-    defs: HashTable<(u32, DefId)>,
+    /// Definitions with their digests. Those of a set that was handed in are added on first use.
+    defs: HashTable<(Digest, DefId)>,
     schemas: HashMap<u128, SchemaId>,
     /// A schema and its leaf count, by a hash of the very bytes that a footer had for it.
     fingerprints: HashMap<u128, (SchemaId, usize)>,
@@ -184,10 +184,11 @@ impl Interner {
         }
         columns.retain(|column| column.leaves > 0);
         let leaves = columns.iter().map(|column| column.leaves as usize).sum();
+        let digests: Vec<_> = columns.iter().map(RawColumn::digest).collect();
         // Most definitions are known, and looking them up blocks no other thread.
         let known: Vec<_> = {
             let tables = self.0.read();
-            columns.iter().map(|column| tables.find(column)).collect()
+            digests.into_iter().map(|digest| tables.find(digest)).collect()
         };
         let mut tables = self.0.write();
         tables.index_inherited();
@@ -201,21 +202,12 @@ impl Interner {
 }
 
 impl Tables {
-    fn find(&self, column: &RawColumn<'_>) -> Option<DefId> {
-        let source = (column.bytes, &column.hint[..]);
-        let hash = hash_def(source);
-        // `memcmp` is very slow on an empty slice that points nowhere, as most hints are.
-        let same = |(known, id): &(u32, DefId)| {
-            let (bytes, hint) = if *known == hash { self.set.source(*id) } else { return false };
-            bytes == source.0
-                && hint.len() == source.1.len()
-                && (hint.is_empty() || hint == source.1)
-        };
-        self.defs.find(spread(hash), same).map(|(_, id)| *id)
+    fn find(&self, digest: Digest) -> Option<DefId> {
+        self.defs.find(digest.place(), |(known, _)| *known == digest).map(|(_, id)| *id)
     }
 
     fn add(&mut self, column: &RawColumn<'_>) -> DefId {
-        self.find(column).unwrap_or_else(|| {
+        self.find(column.digest()).unwrap_or_else(|| {
             let id = self.set.push(column);
             self.index(id);
             id
@@ -223,8 +215,8 @@ impl Tables {
     }
 
     fn index(&mut self, id: DefId) {
-        let hash = hash_def(self.set.source(id));
-        self.defs.insert_unique(spread(hash), (hash, id), |(hash, _)| spread(*hash));
+        let digest = Digest::of(self.set.source(id));
+        self.defs.insert_unique(digest.place(), (digest, id), |(digest, _)| digest.place());
     }
 
     fn index_inherited(&mut self) {
@@ -245,14 +237,22 @@ impl Tables {
     }
 }
 
-fn hash_def((elements, hint): (&[u8], &[u8])) -> u32 {
-    let of_hint = if hint.is_empty() { 0 } else { xxh3_64(hint) };
-    (xxh3_64(elements) ^ of_hint) as u32
-}
+/// 96 bits that stand for a definition, since comparing its bytes would miss the CPU's cache twice.
+#[derive(Clone, Copy, PartialEq)]
+struct Digest([u32; 3]);
 
-/// The table wants entropy in both the high and the low bits.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+impl Digest {
+    fn of((elements, hint): (&[u8], &[u8])) -> Self {
+        let hash = match hint {
+            [] => xxh3_128(elements),
+            _ => xxh3_128_with_seed(elements, xxh3_64(hint)),
+        };
+        Self([hash as u32, (hash >> 32) as u32, (hash >> 64) as u32])
+    }
+
+    fn place(self) -> u64 {
+        u64::from(self.0[0]) << 32 | u64::from(self.0[1])
+    }
 }
 
 fn hash_schema(defs: &[DefId]) -> u128 {
@@ -266,6 +266,12 @@ struct RawColumn<'a> {
     hint: Vec<u8>,
     elements: u32,
     leaves: u32,
+}
+
+impl RawColumn<'_> {
+    fn digest(&self) -> Digest {
+        Digest::of((self.bytes, &self.hint))
+    }
 }
 
 #[derive(Default)]

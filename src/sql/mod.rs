@@ -1,5 +1,6 @@
 //! marquetry's SQL: what it adds to a DataFusion context, and the pass that comes before planning.
 
+mod aggregates;
 mod call;
 #[cfg(feature = "cli")]
 mod catalog;

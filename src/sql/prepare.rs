@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{ObjectName, TableFactor};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::aggregates::ManyAggregates;
 use super::call::{Call, Function};
 use super::functions::{self, Relation};
 use super::planner::Prepared;
@@ -229,6 +230,7 @@ impl Opened<'_> {
             &mut statement,
             &mut Mentions::new(|mention: Mention<'_>| spellings.apply(mention, &qualifiers)),
         )?;
+        sugar::visit(&mut statement, &mut ManyAggregates::new(self.state))?;
 
         let mut state = self.state.clone();
         state.register_relation_planner(Arc::new(Prepared(prepared)))?;

@@ -203,7 +203,8 @@ impl crate::MergedTable {
         self.compact_in(&crate::Resources::default().context()?.state(), destination, options).await
     }
 
-    pub(crate) async fn compact_in(
+    /// [`compact`](Self::compact), within the threads and memory of a context.
+    pub async fn compact_in(
         &self,
         state: &datafusion::execution::SessionState,
         destination: &str,
