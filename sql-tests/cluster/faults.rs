@@ -44,6 +44,16 @@ async fn a_worker_of_another_version_is_named_with_both_versions() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_task_that_cannot_be_made_gives_its_own_error() {
+    let place = data().await;
+    let workers = two_workers(&place);
+    let session = session_on(&workers, &place).await;
+    let sql = "FROM read_parquet('sample/events', types => 'day INT')";
+    let message = run(&session, sql).await.unwrap_err().to_string();
+    assert!(message.starts_with("column \"day\" of sample/events/"), "{message}");
+}
+
 /// The error of an endless statement, after `fault` has struck the second worker.
 async fn strike(sql: &str, fault: fn(&mut Worker)) {
     let place = data().await;

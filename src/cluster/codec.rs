@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::operators::{ReadFooters, TaskGuard};
 use crate::discover::Reader;
+use crate::error::Error;
 use crate::table::{GroupByCodes, Node, Operator, Scan, Step, Task};
 use crate::wire::{decode, encode, garbled};
 
@@ -69,7 +70,8 @@ pub(super) fn alone(aggregate: &AggregateExec) -> Result<Node> {
 
 #[derive(Serialize, Deserialize)]
 enum Sent {
-    Scan(Box<Task>),
+    /// A failure is sent too. Otherwise the worker would wait for its plan, and blame a timeout.
+    Scan(Result<Box<Task>, String>),
     GroupByCodes(Vec<u8>),
     TaskGuard,
     ReadFooters,
@@ -84,7 +86,7 @@ impl PhysicalExtensionCodec for Codec {
             let expression = |expr: &PhysicalExprRef| {
                 Ok(converter.physical_expr_to_proto(expr, self)?.encode_to_vec())
             };
-            Sent::Scan(Box::new(Task::of(scan, expression)?))
+            Sent::Scan(Task::of(scan, expression).map(Box::new).map_err(|error| error.to_string()))
         } else if let Some(Step { operator: GroupByCodes(aggregate), .. }) = node.downcast_ref() {
             let aggregate = converter.execution_plan_to_proto(&alone(aggregate)?, self)?;
             Sent::GroupByCodes(aggregate.encode_to_vec())
@@ -108,7 +110,8 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Node> {
         let context = PhysicalPlanDecodeContext::new(context, self);
         Ok(match (decode(bytes)?, inputs.first().cloned()) {
-            (Sent::Scan(task), _) => task.into_plan(&self.0, |bytes, schema: &Schema| {
+            (Sent::Scan(Err(message)), _) => return Err(Error::statement(message).into()),
+            (Sent::Scan(Ok(task)), _) => task.into_plan(&self.0, |bytes, schema: &Schema| {
                 let expr = PhysicalExprNode::decode(bytes).map_err(garbled)?;
                 Ok(converter.proto_to_physical_expr(&expr, schema, &context)?)
             })?,
