@@ -34,14 +34,12 @@ class Result:
         """All the rows. Text and bytes are copied out of their views, which pyarrow cannot sort."""
         import pyarrow
 
-        table = pyarrow.table(Result(self._rows.collect()))
-        views = [pyarrow.string_view(), pyarrow.binary_view()]
-        plain = [pyarrow.large_string(), pyarrow.large_binary()]
-        fields = [
-            field.with_type(plain[views.index(field.type)]) if field.type in views else field
-            for field in table.schema
-        ]
-        return table.cast(pyarrow.schema(fields))
+        # Unlike `pyarrow.table`, a reader does not import pandas, which outlasts most statements.
+        table = pyarrow.RecordBatchReader.from_stream(Result(self._rows.collect())).read_all()
+        plain = {"string_view": pyarrow.large_string(), "binary_view": pyarrow.large_binary()}
+        fields = [field.with_type(plain.get(str(field.type), field.type)) for field in table.schema]
+        # This casts only the columns that differ. pyarrow cannot cast some structs to themselves.
+        return pyarrow.Table.from_arrays(table.columns, schema=pyarrow.schema(fields))
 
     def to_polars(self) -> polars.DataFrame:
         """All the rows, as a Polars frame."""

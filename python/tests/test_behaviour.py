@@ -139,3 +139,12 @@ def test_an_engine_runs_on_workers(large, monkeypatch):
             worker.kill()
     with pytest.raises(marquetry.Error, match=f"worker {address}"):
         marquetry.Engine(workers=address)
+
+
+def test_to_arrow_does_not_wait_for_pandas_to_load():
+    script = """
+import sys, marquetry
+marquetry.sql("SELECT arrow_cast('a', 'Utf8View')").to_arrow()
+print("pandas" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -110,3 +110,11 @@ def test_datafusion_hears_of_values_read_as_null(write, tmp_path):
     context.register_table("t", table)
     with pytest.warns(marquetry.Notice, match='1 value of column "n" read as NULL'):
         assert context.sql("SELECT n FROM t").to_pydict() == {"n": [1, None]}
+
+
+def test_a_null_struct_may_hide_nulls_in_a_required_field():
+    field = pa.field("n", pa.int64(), nullable=False)
+    inner = [pa.array([1, None])]
+    structs = pa.StructArray.from_arrays(inner, fields=[field], mask=pa.array([False, True]))
+    rows = marquetry.sql("FROM t", t=pa.table({"s": structs})).to_arrow()
+    assert rows["s"].to_pylist() == [{"n": 1}, None]
