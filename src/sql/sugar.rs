@@ -88,12 +88,20 @@ impl VisitorMut for Sugar {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         let (text, data_type) = match expr {
             // The parser takes a column called `user` for a function, which DataFusion does not have.
+            // After a dot, `current_date` and its like are names too.
             Expr::Function(ast::Function { name, args: ast::FunctionArguments::None, .. }) => {
-                let word = name.0.first().and_then(|part| part.as_ident()).filter(|word| {
-                    word.value.to_lowercase().ends_with("user")
-                        || word.value.eq_ignore_ascii_case("current_catalog")
-                });
-                word.cloned().into_iter().for_each(|word| *expr = Expr::Identifier(word));
+                let parts: Vec<_> =
+                    name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+                match &parts[..] {
+                    [word]
+                        if word.value.to_lowercase().ends_with("user")
+                            || word.value.eq_ignore_ascii_case("current_catalog") =>
+                    {
+                        *expr = Expr::Identifier(word.clone())
+                    }
+                    [_, _, ..] => *expr = Expr::CompoundIdentifier(parts),
+                    _ => {}
+                }
                 return ControlFlow::Continue(());
             }
             Expr::Function(ast::Function { args: ast::FunctionArguments::List(list), .. })
@@ -118,6 +126,27 @@ impl VisitorMut for Sugar {
             (data_type, year)
         {
             *precision = Some(6);
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Joins the names at the start of `t.s.tags[1]`, so that each is looked up in its own place.
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        if let Expr::CompoundFieldAccess { root, access_chain } = expr
+            && let Expr::Identifier(first) = &**root
+        {
+            let names = access_chain.iter().map_while(|step| match step {
+                ast::AccessExpr::Dot(Expr::Identifier(name)) => Some(name),
+                _ => None,
+            });
+            let names: Vec<_> = [first].into_iter().chain(names).cloned().collect();
+            if names.len() > 1 {
+                access_chain.drain(..names.len() - 1);
+                **root = Expr::CompoundIdentifier(names);
+            }
+            if access_chain.is_empty() {
+                *expr = (**root).clone();
+            }
         }
         ControlFlow::Continue(())
     }

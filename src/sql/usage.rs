@@ -221,15 +221,8 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Mentions<F> {
             Expr::Identifier(ident) => self.reference(ident),
             Expr::CompoundIdentifier(parts) => (self.found)(Mention::Reference(parts)),
             // DataFusion takes only text for a field there.
-            Expr::CompoundFieldAccess { root, access_chain } => {
-                let is_name =
-                    |step: &AccessExpr| matches!(step, AccessExpr::Dot(Expr::Identifier(_)));
-                let names = if matches!(**root, Expr::Identifier(_)) {
-                    access_chain.iter().take_while(|step| is_name(step)).count()
-                } else {
-                    0
-                };
-                for step in &mut access_chain[names..] {
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for step in access_chain {
                     if let AccessExpr::Dot(Expr::Identifier(field)) = step {
                         (self.found)(Mention::Field(field));
                         if field.quote_style == Some('\'') {
