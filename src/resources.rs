@@ -22,8 +22,8 @@ const STACK_BYTES: usize = 32 << 20;
 pub struct Resources {
     /// How many parts a statement runs in at once. By default, one for each core.
     pub threads: Option<NonZeroUsize>,
-    /// The bytes that sorts, joins and aggregations may use before they spill to disk. By default,
-    /// 70% of the machine's or container's memory.
+    /// The bytes that a statement may use. Past them, sorts and aggregations spill to disk, and a
+    /// hash join fails. By default, 70% of the machine's or container's memory.
     pub memory_limit: Option<u64>,
 }
 

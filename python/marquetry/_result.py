@@ -13,6 +13,27 @@ if TYPE_CHECKING:
     import pyarrow
 
 
+def _without_views(field: pyarrow.Field) -> pyarrow.Field:
+    import pyarrow as pa
+
+    kind = field.type
+    if pa.types.is_string_view(kind):
+        kind = pa.large_string()
+    elif pa.types.is_binary_view(kind):
+        kind = pa.large_binary()
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_without_views, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(*map(_without_views, (kind.key_field, kind.item_field)), kind.keys_sorted)
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_without_views(kind.value_field))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_without_views(kind.value_field))
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_without_views(kind.value_field), kind.list_size)
+    return field if kind == field.type else field.with_type(kind)
+
+
 class Result:
     """A statement's rows, for any library that takes an Arrow stream.
 
@@ -36,10 +57,9 @@ class Result:
 
         # Unlike `pyarrow.table`, a reader does not import pandas, which outlasts most statements.
         table = pyarrow.RecordBatchReader.from_stream(Result(self._rows.collect())).read_all()
-        plain = {"string_view": pyarrow.large_string(), "binary_view": pyarrow.large_binary()}
-        fields = [field.with_type(plain.get(str(field.type), field.type)) for field in table.schema]
         # This casts only the columns that differ. pyarrow cannot cast some structs to themselves.
-        return pyarrow.Table.from_arrays(table.columns, schema=pyarrow.schema(fields))
+        schema = pyarrow.schema(map(_without_views, table.schema))
+        return pyarrow.Table.from_arrays(table.columns, schema=schema)
 
     def to_polars(self) -> polars.DataFrame:
         """All the rows, as a Polars frame."""

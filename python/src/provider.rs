@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -50,7 +51,17 @@ impl TableProvider for Exported {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        self.0.supports_filters_pushdown(filters)
+        // A call back to the host turns constants into arrays, which many functions refuse.
+        let is_call = |expr: &Expr| {
+            Ok(matches!(expr, Expr::ScalarFunction(_) | Expr::HigherOrderFunction(_)))
+        };
+        let mut answers = self.0.supports_filters_pushdown(filters)?;
+        for (filter, answer) in filters.iter().zip(&mut answers) {
+            if filter.exists(is_call)? {
+                *answer = TableProviderFilterPushDown::Unsupported;
+            }
+        }
+        Ok(answers)
     }
 
     async fn scan(

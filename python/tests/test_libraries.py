@@ -42,6 +42,22 @@ def test_text_can_be_sorted_and_grouped_in_pandas_and_pyarrow(events):
     assert rows.to_pandas().groupby("user")["amount"].sum().to_dict() == {"a": 1, "b": 2}
 
 
+@pytest.mark.parametrize(
+    ("nested", "first"),
+    [
+        ("[s]", ["b"]),
+        ("arrow_cast([s], 'LargeList(Utf8View)')", ["b"]),
+        ("arrow_cast([s], 'FixedSizeList(1, Utf8View)')", ["b"]),
+        ("named_struct('inner', [s])", {"inner": ["b"]}),
+        ("map([s], [s])", [("b", "b")]),
+    ],
+)
+def test_rows_with_nested_text_can_be_sorted(events, nested, first):
+    query = f"SELECT s, {nested} AS v FROM (SELECT t.user AS s FROM t WHERE day = 1)"
+    rows = marquetry.sql(query, t=events).to_arrow().sort_by([("s", "descending")])
+    assert rows["v"][0].as_py() == first
+
+
 def test_pandas_takes_the_stream_itself(events):
     frame = pd.DataFrame.from_arrow(marquetry.sql(QUERY, t=events))
     assert frame["amount"].tolist() == COLUMNS["amount"]
@@ -101,6 +117,17 @@ def test_datafusion_filters_with_its_own_functions(events):
     is_two = datafusion.udf(lambda n: pc.equal(n, 2), [pa.int64()], pa.bool_(), "immutable", "two")
     context.register_udf(is_two)
     assert context.sql("SELECT day FROM t WHERE two(amount)").to_pydict() == {"day": [1]}
+
+
+@pytest.mark.parametrize(
+    "condition", ["extract(month FROM day) = 3", "geo.alt = 1", "encode(geo.name, 'hex') = '61'"]
+)
+def test_datafusion_filters_with_functions_that_take_constants(write, tmp_path, condition):
+    write("t/day=2024-03-01/a.parquet", n=[1], geo=[{"alt": 1, "name": "a"}])
+    write("t/day=2024-04-01/a.parquet", n=[2], geo=[{"alt": 2, "name": "b"}])
+    context = datafusion.SessionContext()
+    context.register_table("t", marquetry.open(tmp_path / "t"))
+    assert context.sql(f"SELECT n FROM t WHERE {condition}").to_pydict() == {"n": [1]}
 
 
 def test_datafusion_hears_of_values_read_as_null(write, tmp_path):

@@ -57,8 +57,8 @@ pub(super) struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
     pub format: Format,
 
-    /// The memory that sorts, joins and aggregations may use before they spill to disk, such as
-    /// 500MB [default: 70% of the machine's or container's]
+    /// The memory that a statement may use, such as 500MB. Past it, sorts and aggregations spill to
+    /// disk, and a hash join fails [default: 70% of the machine's or container's]
     #[arg(long, value_name = "SIZE", value_parser = crate::text::parse_size, global = true)]
     pub memory_limit: Option<u64>,
 
