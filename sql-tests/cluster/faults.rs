@@ -1,5 +1,7 @@
 //! Workers that are missing, wrong or lost, and statements that are stopped.
 
+use std::time::Duration;
+
 use futures::TryStreamExt;
 use marquetry::Error;
 use rexpect::session::{Options, spawn_with_options};
@@ -80,11 +82,28 @@ async fn a_frozen_worker_is_given_up() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_analysis_does_not_wait_for_a_task_that_a_limit_made_needless() {
+    let place = data().await;
+    let workers = two_workers(&place);
+    let session = session_on(&workers, &place).await;
+    // Either worker may get the first task.
+    for _ in 0..8 {
+        let rows = session.sql("EXPLAIN ANALYZE SELECT id FROM t LIMIT 5").await.unwrap();
+        workers[1].freeze();
+        let plan = tokio::spawn(rows.try_collect::<Vec<_>>());
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        workers[1].thaw();
+        let plan = tokio::time::timeout(Duration::from_secs(60), plan).await.expect("it hangs");
+        assert!(cells(&plan.unwrap().unwrap()).concat().concat().contains("files_read="));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_worker_lost_between_statements_is_named_by_footers_and_by_scans() {
     let place = data().await;
     let mut workers = two_workers(&place);
     let session = session_on(&workers, &place).await;
-    std::thread::sleep(std::time::Duration::from_millis(50));
+    std::thread::sleep(Duration::from_millis(50));
     assert_eq!(cells(&run(&session, "SELECT count(*) FROM t").await.unwrap()), [["4000"]]);
     workers[0].kill();
     for sql in

@@ -48,8 +48,16 @@ impl Worker {
     }
 
     pub fn freeze(&self) {
-        let stop = format!("kill -STOP {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &stop]).status().unwrap().success());
+        self.signal("STOP");
+    }
+
+    pub fn thaw(&self) {
+        self.signal("CONT");
+    }
+
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
     /// Waits until it computes, or until it no longer does.

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::error::Error as _;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,14 +13,15 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
-    GetWorkerInfoResponse, MaybeEncoded, SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+    GetWorkerInfoResponse, MaybeEncoded, SetPlanRequest, TaskMetrics, WorkerChannel,
+    WorkerToCoordinatorMsg,
 };
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue};
 use tokio::sync::Mutex;
@@ -110,14 +112,15 @@ impl WorkerChannel for Line {
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
-    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+    ) -> Result<Replies> {
         headers.insert(SETTINGS_HEADER, settings_of(context.session_config())?);
         // Notices come with the metrics, so no setting may turn those off.
         headers.remove(METRICS_HEADER);
-        let mut tables = Vec::new();
+        let (mut tables, mut nodes) = (Vec::new(), 0);
         if let MaybeEncoded::Decoded(plan) = &request.plan {
             plan.apply(|node| {
                 tables.extend(Scan::of(node).map(|scan| Arc::clone(scan.snapshot())));
+                nodes += 1;
                 Ok(TreeNodeRecursion::Continue)
             })?;
         }
@@ -130,7 +133,7 @@ impl WorkerChannel for Line {
             }
             reply
         });
-        Ok(replies.boxed())
+        Ok(ending_in_metrics(replies.boxed(), nodes))
     }
 
     async fn execute_task(
@@ -170,6 +173,22 @@ impl Line {
             Error::Worker { worker: worker.clone(), problem }.into()
         }
     }
+}
+
+type Replies = BoxStream<'static, Result<WorkerToCoordinatorMsg>>;
+
+/// A task that a limit made needless sends no metrics, and `EXPLAIN ANALYZE` would wait for ever.
+fn ending_in_metrics(replies: Replies, nodes: usize) -> Replies {
+    let empty = WorkerToCoordinatorMsg::TaskMetrics(TaskMetrics {
+        pre_order_plan_metrics: vec![MetricsSet::new(); nodes],
+        task_metrics: MetricsSet::new(),
+    });
+    let mut has_metrics = false;
+    let is_wanted = move |reply: &WorkerToCoordinatorMsg| {
+        let is_metrics = matches!(reply, WorkerToCoordinatorMsg::TaskMetrics(_));
+        ready(!is_metrics || !std::mem::replace(&mut has_metrics, true))
+    };
+    replies.chain(stream::iter([Ok(empty)])).try_filter(is_wanted).boxed()
 }
 
 pub(super) fn unreachable(why: &str) -> String {
