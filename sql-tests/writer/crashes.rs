@@ -1,6 +1,8 @@
 //! The writer is killed or faulted at each of its steps in turn. The destination must then read as
 //! all the old rows or all the new, and running it again must give the new and leave no litter.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use futures::{StreamExt, stream};
@@ -49,6 +51,8 @@ async fn on_disk() {
             if destination != "out" {
                 succeeds(&mut compact(&place, "out", destination));
             }
+            let private = Permissions::from_mode(if destination == "out" { 0o700 } else { 0o600 });
+            fs::set_permissions(place.path(destination), private).unwrap();
             let write = || {
                 let mut command = compact(&place, "source", destination);
                 command.arg("--overwrite");
@@ -69,6 +73,10 @@ async fn on_disk() {
                 (contents(&place, destination).await, format!("{fault} at step {step}"));
             assert!(found == NEW || (found == OLD && !status.success()), "{case}: {found}");
             outcomes.push(found);
+            for path in [destination.to_owned(), format!(".{destination}.marquetry/new")] {
+                let mode = place.path(&path).metadata().map(|found| found.permissions().mode());
+                assert_eq!(mode.unwrap_or(0) & 0o077, 0, "{case}: others can read {path}");
+            }
 
             succeeds(&mut write());
             assert_eq!(contents(&place, destination).await, NEW, "after {case}");
@@ -101,8 +109,10 @@ async fn on_minio() {
 async fn break_on_minio(fault: Fault, step: usize) -> Option<String> {
     let place = Place::on_s3();
     set_up(&place).await;
+    let temporary = tempfile::tempdir().unwrap();
     let write = || {
         let mut command = marquetry(&place.path(""));
+        command.env("TMPDIR", temporary.path());
         command.envs(std::env::vars().filter(|(name, _)| name.starts_with("AWS_")));
         command
             .args(["compact", "--overwrite"])
@@ -118,5 +128,6 @@ async fn break_on_minio(fault: Fault, step: usize) -> Option<String> {
     assert_eq!(contents(&place, "out").await, NEW, "after {case}");
     let keys = place.keys("out").await;
     assert!(keys.len() == 3 && !keys.concat().contains("_marquetry"), "after {case}: {keys:?}");
+    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0, "after {case}");
     Some(found)
 }

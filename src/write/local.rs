@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -40,8 +40,18 @@ impl Claim {
         let claim = Self { _lock: lock(&workshop(&destination))?, destination, is_file, overwrite };
         claim.clear().map_err(problem)?;
         claim.old_files()?;
-        fs::create_dir(claim.staging()).map_err(problem)?;
+        fs::DirBuilder::new()
+            .mode(claim.staging_mode())
+            .create(claim.staging())
+            .map_err(problem)?;
         Ok(claim)
+    }
+
+    /// Staging is closed to those who cannot read the destination that it is to replace.
+    fn staging_mode(&self) -> u32 {
+        let Ok(existing) = self.destination.metadata() else { return 0o777 };
+        let may_enter = if self.is_file { (existing.mode() & 0o044) >> 2 } else { 0 };
+        0o700 | (existing.mode() & 0o077) | may_enter
     }
 
     pub fn staging(&self) -> PathBuf {

@@ -11,6 +11,7 @@ mod local;
 mod options;
 mod partitions;
 mod remote;
+mod scratch;
 mod text;
 
 use std::path::PathBuf;

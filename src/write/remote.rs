@@ -10,10 +10,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{Error as StoreError, ObjectStoreExt, WriteMultipart};
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use super::layout::{EXISTS, ONE_FILE, keeps_partitions, may_replace};
 use super::lease::Lease;
+use super::scratch::Scratch;
 use super::{PUBLISHING, Problem, Staged, WriteOptions, problem};
 use crate::storage::{Fault, Remote, spawn};
 use crate::table::Source;
@@ -49,7 +49,7 @@ pub(super) struct Claim {
     lease: Option<Lease>,
     overwrite: bool,
     id: String,
-    local: TempDir,
+    local: Scratch,
 }
 
 impl Claim {
@@ -61,7 +61,7 @@ impl Claim {
     ) -> Result<Self, Problem> {
         let (url, stores, overwrite) =
             (url.to_owned(), template.environment.stores.clone(), options.overwrite);
-        let local = tempfile::Builder::new().prefix("marquetry-").tempdir().map_err(problem)?;
+        let local = Scratch::create().map_err(problem)?;
         let take = async move {
             let (remote, key) = stores.bucket(&url, false).await?;
             let place = Place { remote, prefix: Path::parse(key).map_err(explain)? };
@@ -89,7 +89,7 @@ impl Claim {
     }
 
     pub fn staging(&self) -> PathBuf {
-        self.local.path().to_owned()
+        self.local.path()
     }
 
     async fn file_may_be_written(&self) -> Result<(), Fault> {
