@@ -44,12 +44,7 @@ pub(super) async fn select(plan: &Plan, pruner: &Pruner, piece: &mut Piece) -> R
         // Damage is for the decoder to report.
         let Ok(kept) = kept else { continue };
         let kept = RowSelection::from_consecutive_ranges(kept.into_iter(), rows);
-        if kept.row_count() < rows {
-            let before = piece.rows();
-            piece.selection =
-                Some(piece.selection.as_ref().map_or(kept.clone(), |own| own.intersection(&kept)));
-            plan.metrics.rows_pruned_by_search.add(before - piece.rows());
-        }
+        plan.metrics.rows_pruned_by_search.add(piece.keep_rows(kept));
     }
     Ok(())
 }

@@ -24,19 +24,14 @@ type Pages = (Vec<PageLocation>, Vec<Extent>);
 /// Sets the piece's selection, and the locations that let the decoder jump over the other pages.
 pub(super) async fn select(plan: &Plan, pruner: &Pruner, piece: &mut Piece) -> Result<()> {
     let (layout, rows) = (plan.layout(piece.group.file), piece.group.rows);
-    let mut selection: Option<RowSelection> = None;
     for slot in pruner.slots.iter().filter(|_| rows >= LEAST_ROWS) {
         let Some(held) = layout.find(*slot) else { continue };
         if let Some(pages) = describe(plan, piece, held).await? {
             let kept = by_one_slot(plan, pruner, piece, held, &pages);
-            selection = Some(selection.map_or(kept.clone(), |earlier| earlier.intersection(&kept)));
+            plan.metrics.rows_pruned_by_page_index.add(piece.keep_rows(kept));
         }
     }
-    let Some(selection) = selection.filter(|kept| kept.row_count() < rows as usize) else {
-        return Ok(());
-    };
-    plan.metrics.rows_pruned_by_page_index.add(rows as usize - selection.row_count());
-    if selection.selects_any() {
+    if piece.selection.as_ref().is_some_and(RowSelection::selects_any) {
         let ranges = piece.chunks.iter().filter_map(|chunk| chunk.offset_index.clone()).collect();
         let fetched = piece.fetch(plan, ranges).await?;
         let locations = piece
@@ -45,7 +40,6 @@ pub(super) async fn select(plan: &Plan, pruner: &Pruner, piece: &mut Piece) -> R
             .map(|chunk| page_locations(&fetched.get(chunk.offset_index.clone()?)?, chunk, rows));
         piece.locations = locations.collect();
     }
-    piece.selection = Some(selection);
     Ok(())
 }
 

@@ -51,6 +51,18 @@ impl Piece {
         self.selection.as_ref().map_or(self.group.rows as usize, RowSelection::row_count)
     }
 
+    /// Leaves out the rows that are not `kept`, and says how many more that is.
+    pub fn keep_rows(&mut self, kept: RowSelection) -> usize {
+        let before = self.rows();
+        if kept.row_count() < self.group.rows as usize {
+            self.selection = Some(match &self.selection {
+                Some(earlier) => earlier.intersection(&kept),
+                None => kept,
+            });
+        }
+        before - self.rows()
+    }
+
     pub fn statistics(&self, held: &Held) -> Option<&ChunkStatistics> {
         self.chunks.get(held.chunk).filter(|_| held.chunks == 1)?.statistics.as_deref()
     }
