@@ -164,8 +164,8 @@ impl Interner {
     pub fn adopt(&self, set: &SchemaSet) -> Vec<SchemaId> {
         let mut tables = self.0.write();
         tables.index_inherited();
-        let ids: Vec<_> =
-            (0..set.def_count() as DefId).map(|id| tables.add(&set.raw(id))).collect();
+        let columns = (0..set.def_count() as DefId).map(|id| set.raw(id));
+        let ids: Vec<_> = columns.map(|column| tables.add(&column, column.digest())).collect();
         let schemas = set.schemas.iter().map(|schema| schema.iter().map(|id| ids[*id as usize]));
         schemas.map(|schema| tables.add_schema(schema.collect())).collect()
     }
@@ -188,12 +188,12 @@ impl Interner {
         // Most definitions are known, and looking them up blocks no other thread.
         let known: Vec<_> = {
             let tables = self.0.read();
-            digests.into_iter().map(|digest| tables.find(digest)).collect()
+            digests.iter().map(|digest| tables.find(*digest)).collect()
         };
         let mut tables = self.0.write();
         tables.index_inherited();
-        let ids =
-            columns.iter().zip(known).map(|(column, id)| id.unwrap_or_else(|| tables.add(column)));
+        let ids = itertools::izip!(&columns, digests, known)
+            .map(|(column, digest, id)| id.unwrap_or_else(|| tables.add(column, digest)));
         let ids = ids.collect();
         let id = tables.add_schema(ids);
         tables.fingerprints.insert(fingerprint, (id, leaves));
@@ -206,21 +206,22 @@ impl Tables {
         self.defs.find(digest.place(), |(known, _)| *known == digest).map(|(_, id)| *id)
     }
 
-    fn add(&mut self, column: &RawColumn<'_>) -> DefId {
-        self.find(column.digest()).unwrap_or_else(|| {
+    fn add(&mut self, column: &RawColumn<'_>, digest: Digest) -> DefId {
+        self.find(digest).unwrap_or_else(|| {
             let id = self.set.push(column);
-            self.index(id);
+            self.index(id, digest);
             id
         })
     }
 
-    fn index(&mut self, id: DefId) {
-        let digest = Digest::of(self.set.source(id));
+    fn index(&mut self, id: DefId, digest: Digest) {
         self.defs.insert_unique(digest.place(), (digest, id), |(digest, _)| digest.place());
     }
 
     fn index_inherited(&mut self) {
-        (self.defs.len()..self.set.defs.len()).for_each(|id| self.index(id as DefId));
+        for id in self.defs.len() as DefId..self.set.defs.len() as DefId {
+            self.index(id, Digest::of(self.set.source(id)));
+        }
         for (id, schema) in self.set.schemas.iter().enumerate().skip(self.schemas.len()) {
             self.schemas.insert(hash_schema(schema), id as SchemaId);
         }
