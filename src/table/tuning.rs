@@ -48,6 +48,9 @@ impl PhysicalOptimizerRule for Tuning {
 /// Tells the scan below an aggregation which of its columns are only counted.
 fn counting(node: &Node) -> Option<Node> {
     let aggregate = node.downcast_ref::<AggregateExec>()?;
+    if aggregate.mode().input_mode() != AggregateInputMode::Raw {
+        return None;
+    }
     let (mut counted, mut others) = (Vec::new(), aggregate.group_expr().input_exprs());
     others.extend(aggregate.filter_expr().iter().flatten().cloned());
     for function in aggregate.aggr_expr() {
@@ -63,8 +66,7 @@ fn counting(node: &Node) -> Option<Node> {
     let read: HashSet<_> =
         others.iter().flat_map(collect_columns).map(|column| column.index()).collect();
     counted.retain(|column| !read.contains(column));
-    let takes_rows = aggregate.mode().input_mode() == AggregateInputMode::Raw;
-    let scan = for_counting(aggregate.input(), counted).filter(|_| takes_rows)?;
+    let scan = for_counting(aggregate.input(), counted)?;
     replace_children_if_necessary(Arc::clone(node), vec![scan]).ok()
 }
 

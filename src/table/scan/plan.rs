@@ -100,8 +100,8 @@ impl Plan {
         for slot in filter.coded_slots().chain(asked_coded).collect_vec() {
             slots[slot].may_be_coded = slots[slot].is_stored_text();
         }
-        for slot in only_counted(request, outputs.as_deref()).filter(|slot| *slot >= filter_slots) {
-            slots[slot].is_only_counted = true;
+        for slot in only_counted(request, outputs.as_deref()) {
+            slots[slot].is_only_counted = slot >= filter_slots;
         }
         let order = sorted_by.into_iter().zip(&request.order);
         let order = order.map(|(expr, sort)| PhysicalSortExpr::new(expr, sort.options));
@@ -263,17 +263,16 @@ impl Plan {
 }
 
 /// The slots that are given as they are to be counted, and that no other output reads.
-fn only_counted(
-    request: &Request,
-    outputs: Option<&[PhysicalExprRef]>,
-) -> impl Iterator<Item = usize> {
+fn only_counted(request: &Request, outputs: Option<&[PhysicalExprRef]>) -> Vec<usize> {
     // An option may turn stored values into NULLs.
     let is_strict = request.snapshot.source.options.on_bad_value == OnBadValue::Error;
-    let counted = if is_strict { request.counted.clone() } else { Vec::new() };
-    let Some(outputs) = outputs.filter(|_| !counted.is_empty()) else { return counted.into_iter() };
+    if !is_strict || request.counted.is_empty() {
+        return Vec::new();
+    }
+    let Some(outputs) = outputs else { return request.counted.clone() };
     let readers = outputs.iter().flat_map(collect_columns).map(|slot| slot.index()).counts();
-    let slots = counted.iter().filter_map(|at| outputs.get(*at)?.downcast_ref().map(Column::index));
-    slots.filter(|slot| readers[slot] == 1).collect_vec().into_iter()
+    let slot_of = |at: &usize| outputs.get(*at)?.downcast_ref().map(Column::index);
+    request.counted.iter().filter_map(slot_of).filter(|slot| readers[slot] == 1).collect()
 }
 
 pub(super) fn batch(

@@ -72,11 +72,10 @@ pub(in crate::table) fn for_top(
 
 /// `plan`, if it is a scan, told that of these `columns` it only matters where they are NULL.
 pub(in crate::table) fn for_counting(plan: &Node, columns: Vec<usize>) -> Option<Node> {
-    let (config, source) = ScanSource::of(plan).filter(|_| !columns.is_empty())?;
-    let source = source
-        .request
-        .long
-        .is_none()
-        .then(|| source.with(|source| source.request.counted = columns))?;
+    let (config, source) = ScanSource::of(plan)?;
+    if columns.is_empty() || source.request.long.is_some() {
+        return None;
+    }
+    let source = source.with(|source| source.request.counted = columns);
     Some(DataSourceExec::from_data_source(with_source(config, source).build()))
 }
