@@ -1,8 +1,12 @@
-//! Short ways to build the small tables that describe other tables.
+//! Short ways to build arrays and batches.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, ListBuilder, RecordBatch, RecordBatchOptions,
+    StringArray, StringBuilder,
+};
+use arrow::datatypes::SchemaRef;
 
 use crate::error::Result;
 
@@ -26,4 +30,24 @@ pub(crate) fn text_lists<L: IntoIterator<Item = String>>(
     let mut builder = ListBuilder::new(StringBuilder::new());
     lists.for_each(|list| builder.append_value(list.into_iter().map(Some)));
     Arc::new(builder.finish())
+}
+
+/// Copies text and bytes out of buffers that they use little of, so that those can be freed.
+pub(crate) fn shrunk(array: ArrayRef) -> ArrayRef {
+    let location = array.get_buffer_memory_size();
+    match (array.as_string_view_opt(), array.as_binary_view_opt()) {
+        (Some(text), _) if text.total_buffer_bytes_used() * 2 < location => Arc::new(text.gc()),
+        (_, Some(bytes)) if bytes.total_buffer_bytes_used() * 2 < location => Arc::new(bytes.gc()),
+        _ => array,
+    }
+}
+
+/// A batch that may have no columns.
+pub(crate) fn batch_of(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
 }

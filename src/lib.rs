@@ -6,8 +6,8 @@
 //!
 //! | Use | When |
 //! |---|---|
-//! | [`MergedTable`] | You want a `TableProvider` to register yourself |
-//! | [`register`] | You want `FROM 'folder/'` and `read_parquet` in your own `SessionContext` |
+//! | [`MergedTable`], [`LiveTable`], [`FolderSchema`] | You want a provider to register yourself |
+//! | [`register`], [`SessionStateBuilderExt`] | You want `FROM 'folder/'` and `read_parquet` in your own `SessionContext` |
 //! | [`Session`] | You want SQL as the command line runs it, which is the fastest on wide tables |
 //!
 //! ```
@@ -36,33 +36,37 @@ pub mod cluster;
 mod decode;
 mod discover;
 mod error;
+mod exec;
 mod footer;
+mod functions;
 mod guard;
 mod notice;
-mod options;
+mod optimizer;
 mod print;
+#[cfg(feature = "proto")]
+pub mod proto;
 mod resources;
+mod scan;
 mod schema;
 mod settings;
 mod sql;
 mod storage;
 mod table;
 mod text;
-mod wire;
 mod write;
 
 pub use audit::{Change, ChangeKind, Check, Drift, Violation, ViolationKind};
 /// The DataFusion that this crate is built against.
 pub use datafusion;
 pub use discover::Progress;
-pub use error::{BadFile, Error, Result};
+pub use error::{BadFile, Conflict, Error, Result};
 pub use footer::{CacheUsage, FooterCache};
 pub use guard::silence_caught_panics;
 pub use notice::{Notice, Notices};
-pub use options::{OnBadFile, OnBadValue, Options};
+pub use optimizer::Rules;
 pub use resources::Resources;
-pub use schema::{Conflict, Contract};
+pub use schema::{Contract, OnBadFile, OnBadValue, Options};
 pub use settings::Settings;
-pub use sql::{Session, register, register_with};
-pub use table::{MergedTable, TableBuilder};
+pub use sql::{Extension, Session, SessionStateBuilderExt, register, register_with};
+pub use table::{FolderSchema, LiveTable, MergedTable, TableBuilder};
 pub use write::{WriteOptions, Written};

@@ -15,9 +15,11 @@ pub enum Notice {
     /// Files that look like data were left out, being empty or having another extension.
     SkippedFiles { location: String, files: Vec<String> },
     /// `on_bad_file => 'skip'` left out files that a statement needed.
-    SkippedBadFiles { location: String, files: Vec<crate::BadFile> },
+    SkippedBadFiles { location: String, files: Vec<crate::error::BadFile> },
     /// A statement read a column that is text in some files and `stored` in others, such as `file`.
     TurnedToText { column: String, stored: String, file: String },
+    /// A column of a CSV file looks like numbers, but is text since a number would not keep `value`.
+    KeptAsText { column: String, file: String, value: String },
     /// `on_bad_value` rounded values, or read them as NULL.
     BadValues { column: String, values: u64, rounded: bool, file: String },
     /// A `rename` did not apply to every file.
@@ -37,9 +39,14 @@ impl fmt::Display for Notice {
             }
             Self::TurnedToText { column, stored, file } => write!(
                 f,
-                "column \"{column}\" is text in some files, so it sorts and compares as text, \
+                "column \"{column}\" is text in some files, so all of it is read as text, \
                  though it is {stored} in {file}\n  hint: choose its type, such as {}",
                 option("types", &format!("{} {stored}", option_name(column)))
+            ),
+            Self::KeptAsText { column, file, value } => write!(
+                f,
+                "column \"{column}\" of {file} is read as text, and sorts so, since a float would not keep \
+                 {value}\n  hint: cast it to DOUBLE or DECIMAL to take it as a number"
             ),
             Self::BadValues { column, values, rounded, file } => {
                 let fate = if *rounded { "rounded" } else { "read as NULL" };

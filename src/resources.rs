@@ -4,14 +4,15 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::{FairSpillPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::Session;
 use crate::error::{Error, Result};
-use crate::table::Tuning;
+use crate::optimizer::Rules;
+use crate::storage::SpillSpace;
 
 /// Deeply nested columns and long expressions are handled by recursion.
 const STACK_BYTES: usize = 32 << 20;
@@ -49,25 +50,34 @@ impl Resources {
         pool.build_global().map(|()| threads).map_err(|error| not_started(threads, &error))
     }
 
-    /// A new context within these limits, with the configuration of [`Session::config`].
+    /// A new context within these limits, with the configuration of [`Session::config`](crate::Session::config).
     pub fn context(&self) -> Result<SessionContext> {
         let limit = self.memory_limit.unwrap_or_else(default_memory_limit) as usize;
         let pool = TrackConsumersPool::new(FairSpillPool::new(limit), NonZeroUsize::MIN);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool))
-            .with_max_temp_directory_size(u64::MAX)
+            .with_disk_manager_builder(
+                DiskManagerBuilder::default()
+                    .with_temp_file_factory(Arc::new(SpillSpace::default())),
+            )
             .build_arc()?;
-        let mut config = Session::config();
+        let mut config = session_config();
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads.get());
         }
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
-            .with_default_features()
-            .with_physical_optimizer_rule(Arc::new(Tuning));
-        Ok(SessionContext::new_with_state(state.build()))
+            .with_default_features();
+        Ok(SessionContext::new_with_state(Rules::add_to(state).build()))
     }
+}
+
+pub(crate) fn session_config() -> SessionConfig {
+    // Larger batches than DataFusion's own spread the cost of each over more rows.
+    let config = SessionConfig::new().with_information_schema(true).with_batch_size(16 << 10);
+    // Enough for a path into a struct that is nested as deep as a file may be.
+    config.set_usize("datafusion.sql_parser.recursion_limit", 200)
 }
 
 pub(crate) fn computing_threads(threads: usize) -> Result<Runtime> {

@@ -1,8 +1,8 @@
 //! What tables have in common.
 
 use crate::footer::FooterCache;
-use crate::options::Options;
-use crate::table::{Source, TableBuilder};
+use crate::schema::Options;
+use crate::table::{TableBuilder, TableSpec};
 
 /// What all tables of a context or [`Session`](crate::Session) have in common.
 #[derive(Debug, Clone, Default)]
@@ -17,7 +17,7 @@ pub struct Settings {
     pub workers: Option<crate::cluster::Workers>,
 }
 
-impl Source {
+impl TableSpec {
     pub(crate) fn with(mut self, settings: Settings) -> Self {
         (self.options, self.environment.cache) = (settings.options, settings.cache);
         #[cfg(feature = "cluster")]
@@ -32,7 +32,7 @@ impl Source {
 impl TableBuilder {
     /// Replaces the options, the cache and the workers.
     pub fn settings(mut self, settings: Settings) -> Self {
-        self.source = self.source.with(settings);
+        self.spec = self.spec.with(settings);
         self
     }
 }

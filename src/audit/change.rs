@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use rayon::prelude::*;
 
 use super::history::History;
 use super::{detect, renames};
 use crate::batches::{batch, numbers, text_lists, texts};
 use crate::error::Result;
-use crate::table::{Snapshot, contradictions};
+use crate::scan::contradictions;
+use crate::table::Snapshot;
 
 /// The kinds of drift, worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -107,13 +109,16 @@ impl Drift {
         let columns = snapshot.merge(snapshot.model.columns());
         let found = columns
             .par_iter()
-            .zip(history.holders(&columns))
-            .flat_map_iter(|(column, holders)| detect::in_column(&history, column, holders));
+            .zip(history.locations(&columns))
+            .flat_map_iter(|(column, locations)| detect::in_column(&history, column, locations));
         let mut changes = renames::pair_up(found.collect(), &history);
         changes.extend(detect::in_files(&history));
-        for key in columns.iter().filter(|column| column.path.is_some() && !column.forms.is_empty())
+        for key in
+            columns.iter().filter(|column| column.path.is_some() && !column.stored_types.is_empty())
         {
-            let files = contradictions(&snapshot, key.id).await;
+            let is_by_day = snapshot.model.path_type(key.id) == Some(DataType::Date32);
+            let merged = snapshot.merge(&[key.id]).remove(0);
+            let files = contradictions(&snapshot.scan_input(), merged, is_by_day).await;
             let places = history.places(|file| files.binary_search(&file).is_ok());
             let detail = "stored values differ from the folder's".to_owned();
             changes.extend((!places.is_empty()).then(|| {

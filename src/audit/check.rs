@@ -10,9 +10,10 @@ use rayon::prelude::*;
 use super::history::{History, without};
 use super::{Check, Violation, ViolationKind as Kind};
 use crate::error::{Error, Result};
-use crate::options::{OnBadFile, OnBadValue};
-use crate::schema::{Contract, Fit, MergedColumn, Terms, brief_type, declares, fold};
-use crate::table::{Source, files_with_nulls};
+use crate::scan::files_with_nulls;
+use crate::schema::{Contract, Fit, MergedColumn, Terms, brief_type, declares};
+use crate::schema::{OnBadFile, OnBadValue};
+use crate::table::TableSpec;
 use crate::text::count;
 
 fn violation(
@@ -32,18 +33,18 @@ fn violation(
 
 impl Check {
     pub(crate) async fn of(
-        mut source: Source,
+        mut spec: TableSpec,
         contract: Contract,
         partitions: &[(String, String)],
     ) -> Result<Self> {
         let contract = Arc::new(contract);
-        source.options.set_contract(Arc::clone(&contract));
+        spec.options.set_contract(Arc::clone(&contract));
         // Options that let a query go on would hide what a check is for.
-        (source.options.on_bad_file, source.options.on_bad_value) =
+        (spec.options.on_bad_file, spec.options.on_bad_value) =
             (OnBadFile::Error, OnBadValue::Error);
-        source.options.types.clear();
-        let snapshot = source.open(None).await?;
-        let (model, options) = (&snapshot.model, &source.options);
+        spec.options.types.clear();
+        let snapshot = spec.open(None).await?;
+        let (model, options) = (&snapshot.model, &spec.options);
         let is_chosen = |file: u32| {
             let has = |key: &str, value: &str| {
                 let is_equal = |found: &str| {
@@ -62,13 +63,13 @@ impl Check {
         let history = History::new(Arc::clone(&snapshot), is_chosen);
 
         let columns = snapshot.merge(model.columns());
-        let holders = history.holders(&columns);
+        let locations = history.locations(&columns);
         let each = columns
             .par_iter()
-            .zip(&holders)
-            .flat_map_iter(|(column, holders)| of_column(&history, &contract, column, holders));
+            .zip(&locations)
+            .flat_map_iter(|(column, locations)| of_column(&history, &contract, column, locations));
         let mut violations: Vec<_> = each.collect();
-        violations.extend(nulls(&history, &columns, &holders).await?);
+        violations.extend(nulls(&history, &columns, &locations).await?);
         violations.extend(of_partitions(&history, &contract));
         violations.extend(
             history
@@ -113,17 +114,17 @@ fn of_column(
     history: &History,
     contract: &Contract,
     column: &MergedColumn,
-    holders: &[Vec<u32>],
+    locations: &[Vec<u32>],
 ) -> Vec<Violation> {
     let (name, rules) = (column.field.name().as_str(), &history.snapshot.model.rules);
     let mut found: IndexMap<(Kind, String, String), Vec<u32>> = IndexMap::new();
     let mut add = |kind, path: &str, detail: String, places: &[u32]| {
         found.entry((kind, path.to_owned(), detail)).or_default().extend(places)
     };
-    let held = || sorted(holders.concat());
+    let held = || sorted(locations.concat());
     let terms = rules.terms(name);
-    let keys = contract.partition_keys.iter().flatten();
-    let is_listed_key = keys.map(|key| fold(key)).contains(&fold(name));
+    let mut keys = contract.partition_keys.iter().flatten();
+    let is_listed_key = keys.any(|key| rules.options.same_name(key, name));
     match terms {
         None if is_listed_key => {}
         None => add(
@@ -151,11 +152,11 @@ fn of_column(
         );
     }
     let set = terms.and_then(|terms| terms.data_type.as_ref());
-    for (form, places) in holders.iter().enumerate() {
-        if let Err(problem) = &column.forms[form].typed {
+    for (stored_type, places) in locations.iter().enumerate() {
+        if let Err(problem) = &column.stored_types[stored_type].typed {
             add(Kind::WrongType, name, format!("its type cannot be read: {problem}"), places);
         }
-        for node in column.nodes(form) {
+        for node in column.nodes(stored_type) {
             let is_declared =
                 |path: &str| set.is_some_and(|set| declares(name, set, path, &rules.options));
             let is_typed = node.parent.is_none() && set.is_some() || is_declared(&node.path);
@@ -195,24 +196,24 @@ fn of_column(
 async fn nulls(
     history: &History,
     columns: &[MergedColumn],
-    holders: &[Vec<Vec<u32>>],
+    locations: &[Vec<Vec<u32>>],
 ) -> Result<Vec<Violation>> {
     let snapshot = &history.snapshot;
     let (mut suspects, mut files, mut found) = (Vec::new(), Vec::new(), Vec::new());
-    for (column, holders) in columns.iter().zip(holders) {
+    for (column, locations) in columns.iter().zip(locations) {
         if !snapshot.model.rules.terms(column.field.name()).is_some_and(|terms| terms.never_null)
             || matches!(column.path, Some(Err(_)))
         {
             continue;
         }
-        let may_be_null = |form: &crate::schema::Form| {
-            form.typed.as_ref().is_ok_and(|(stored, _)| stored.field.is_nullable())
+        let may_be_null = |stored_type: &crate::schema::StoredType| {
+            stored_type.typed.as_ref().is_ok_and(|(stored, _)| stored.field.is_nullable())
         };
         let mut places = column
-            .forms
+            .stored_types
             .iter()
-            .zip(holders)
-            .filter(|(form, _)| may_be_null(form))
+            .zip(locations)
+            .filter(|(stored_type, _)| may_be_null(stored_type))
             .flat_map(|(_, places)| places)
             .peekable();
         suspects.extend(places.peek().map(|_| column));
@@ -223,11 +224,11 @@ async fn nulls(
                     .model
                     .partitions
                     .of_file(file as usize)
-                    .any(|(key, _)| snapshot.source.options.same_name(key, column.field.name()))
+                    .any(|(key, _)| snapshot.spec.options.same_name(key, column.field.name()))
             };
             let places = without(
                 &without(&history.places(has_key), &by_path(history, column)),
-                &sorted(holders.concat()),
+                &sorted(locations.concat()),
             );
             found.push(violation(
                 Kind::Nulls,
@@ -238,8 +239,12 @@ async fn nulls(
         }
     }
     let ids = suspects.iter().map(|column| column.id).collect_vec();
-    let with_nulls =
-        files_with_nulls(snapshot, &ids, &sorted(files).into_iter().dedup().collect_vec()).await?;
+    let with_nulls = files_with_nulls(
+        &snapshot.scan_input(),
+        snapshot.merge(&ids),
+        &sorted(files).into_iter().dedup().collect_vec(),
+    )
+    .await?;
     for (column, files) in suspects.iter().zip(with_nulls).filter(|(_, files)| !files.is_empty()) {
         let places = history.places(|file| files.binary_search(&file).is_ok());
         found.push(violation(
@@ -261,7 +266,7 @@ fn of_partitions(history: &History, contract: &Contract) -> Vec<Violation> {
             || !keys
                 .iter()
                 .zip(wanted)
-                .all(|(key, wanted)| snapshot.source.options.same_name(key, wanted))
+                .all(|(key, wanted)| snapshot.spec.options.same_name(key, wanted))
         {
             let places = history.places(|file| partitions.layout_of(file as usize) == Some(layout));
             found.push(violation(

@@ -8,28 +8,28 @@ use itertools::Itertools;
 use super::history::{History, without};
 use super::renames::Found;
 use super::{Change, ChangeKind};
-use crate::schema::{Fit, MergedColumn, Node, brief_type, fold};
+use crate::schema::{FieldNode, Fit, MergedColumn, brief_type, fold};
 use crate::text::{option, option_name};
 
 /// A field as one form has it, its name there, and the places of that form's files.
-type Sighting<'a> = (Node<'a>, &'a str, &'a [u32]);
+type Sighting<'a> = (FieldNode<'a>, &'a str, &'a [u32]);
 
 pub(super) fn in_column(
     history: &History,
     column: &MergedColumn,
-    holders: Vec<Vec<u32>>,
+    locations: Vec<Vec<u32>>,
 ) -> Vec<Found> {
     let mut fields: IndexMap<String, Vec<Sighting<'_>>> = IndexMap::new();
     let mut found = Vec::new();
     let model = &history.snapshot.model;
-    for (at, (form, places)) in column
-        .forms
+    for (at, (stored_type, places)) in column
+        .stored_types
         .iter()
-        .zip(&holders)
+        .zip(&locations)
         .enumerate()
         .sorted_by_key(|(_, (_, places))| places.first())
     {
-        if let Err(problem) = &form.typed {
+        if let Err(problem) = &stored_type.typed {
             let detail = format!("its type cannot be read: {problem}");
             found.push(
                 Change::new(
@@ -42,8 +42,11 @@ pub(super) fn in_column(
             );
         }
         for node in column.nodes(at) {
-            let name =
-                if node.parent.is_none() { model.set.name(form.def) } else { node.stored.name() };
+            let name = if node.parent.is_none() {
+                model.set.name(stored_type.def)
+            } else {
+                node.stored.name()
+            };
             fields.entry(node.path.clone()).or_default().push((node, name, places));
         }
     }
@@ -76,7 +79,7 @@ fn joined<'a>(sightings: impl Iterator<Item = &'a Sighting<'a>>) -> Vec<u32> {
 }
 
 /// How a field comes and goes among the files at `eligible`, which could have it.
-fn presence(node: &Node<'_>, held: Vec<u32>, eligible: &[u32]) -> Option<Found> {
+fn presence(node: &FieldNode<'_>, held: Vec<u32>, eligible: &[u32]) -> Option<Found> {
     let rank = |place: &u32| eligible.partition_point(|other| other < place);
     let (start, end) = (rank(held.first()?), rank(held.last()?) + 1);
     let is_unbroken = end - start == held.len();
@@ -112,8 +115,9 @@ fn departures<'a, T: Hash + Eq>(
 
 /// `is_set` says that the user chose the type, which mends all but conflicts.
 fn differences(sightings: &[Sighting<'_>], is_set: bool) -> Vec<Change> {
-    let change =
-        |kind, node: &Node<'_>, detail, places| Change::new(kind, Some(&node.path), detail, places);
+    let change = |kind, node: &FieldNode<'_>, detail, places| {
+        Change::new(kind, Some(&node.path), detail, places)
+    };
     let mut changes = Vec::new();
     // A column of nothing but NULLs has no type to differ from, unless all the others agree.
     let has_one_type = sightings

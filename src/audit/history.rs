@@ -53,21 +53,28 @@ impl History {
     }
 
     /// For each of `columns`, and each of its forms, the places of the files that have it so.
-    pub fn holders(&self, columns: &[crate::schema::MergedColumn]) -> Vec<Vec<Vec<u32>>> {
+    pub fn locations(&self, columns: &[crate::schema::MergedColumn]) -> Vec<Vec<Vec<u32>>> {
         let room = |column: &crate::schema::MergedColumn| {
-            column.forms.iter().map(|form| Vec::with_capacity(form.files)).collect()
+            column
+                .stored_types
+                .iter()
+                .map(|stored_type| Vec::with_capacity(stored_type.files))
+                .collect()
         };
         let mut places: Vec<Vec<Vec<u32>>> = columns.iter().map(room).collect();
         let ids: Vec<u32> = columns.iter().map(|column| column.id).collect();
-        for (holders, of_schema) in self.snapshot.model.holders(&ids).zip(&self.of_schema) {
-            for holder in holders {
-                let forms = &mut places[holder.wanted];
-                let form = if forms.len() == 1 {
+        for (locations, of_schema) in self.snapshot.model.locations(&ids).zip(&self.of_schema) {
+            for column_location in locations {
+                let stored_types = &mut places[column_location.wanted];
+                let stored_type = if stored_types.len() == 1 {
                     Some(0)
                 } else {
-                    columns[holder.wanted].forms.iter().position(|form| form.def == holder.def)
+                    columns[column_location.wanted]
+                        .stored_types
+                        .iter()
+                        .position(|stored_type| stored_type.def == column_location.def)
                 };
-                forms[form.unwrap_or(0)].extend_from_slice(of_schema);
+                stored_types[stored_type.unwrap_or(0)].extend_from_slice(of_schema);
             }
         }
         places.iter_mut().flatten().for_each(|places| places.sort_unstable());

@@ -48,6 +48,6 @@ impl MergedTable {
         contract: Contract,
         partitions: &[(String, String)],
     ) -> Result<Check> {
-        Check::of(self.snapshot.source.clone(), contract, partitions).await
+        Check::of(self.snapshot.spec.clone(), contract, partitions).await
     }
 }

@@ -16,9 +16,9 @@ pub(super) fn run(command: &Command, runner: &mut Runner) -> Result<(), Failure>
     match command {
         Command::Drift { locations } => reports::drift(runner, locations.clone()),
         Command::Schema { locations } => {
-            let source = runner.session.source(locations.clone());
-            let snapshot = runner.work(|_| async move { source.open(None).await })?;
-            let bad = snapshot.unreadable(0..snapshot.inventory.files.len() as u32);
+            let spec = runner.session.spec(locations.clone());
+            let snapshot = runner.work(|_| async move { spec.open(None).await })?;
+            let bad = snapshot.inventory.unreadable(0..snapshot.inventory.files.len() as u32);
             if !bad.is_empty() {
                 terminal::say(
                     "notice",
@@ -54,9 +54,9 @@ fn check(
     contract: &std::path::Path,
     partitions: Vec<(String, String)>,
 ) -> Result<(), Failure> {
-    let source = runner.session.source(locations.to_vec());
+    let spec = runner.session.spec(locations.to_vec());
     let check = Contract::read(contract).map_err(Failure::from).and_then(|contract| {
-        runner.work(|_| async move { Check::of(source, contract, &partitions).await })
+        runner.work(|_| async move { Check::of(spec, contract, &partitions).await })
     });
     // Status 1 is kept for violations.
     let check = check.map_err(|failure| {
@@ -85,14 +85,14 @@ fn compact(runner: &mut Runner, arguments: &Compact) -> Result<(), Failure> {
     {
         options.set(name, value).map_err(|error| Failure::Usage(error.to_string()))?;
     }
-    let (source, destination) =
-        (runner.session.source(arguments.sources.clone()), arguments.destination.clone());
+    let (spec, destination) =
+        (runner.session.spec(arguments.sources.clone()), arguments.destination.clone());
     let summary = runner.work(|session| async move {
-        let table = MergedTable::whole(source.open(None).await?)?;
+        let table = MergedTable::whole(spec.open(None).await?)?;
         let written = table.compact_in(&session.context().state(), &destination, options).await?;
         Ok(format!(
             "{written}, to {} from {}",
-            crate::storage::redact(&destination),
+            crate::text::redact(&destination),
             count(table.file_count(), "file")
         ))
     })?;

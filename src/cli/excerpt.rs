@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::Error;
 use crate::sql::tokens;
-use crate::storage::redact;
+use crate::text::redact;
 
 /// Characters shown on each side of the place.
 const CONTEXT: usize = 36;

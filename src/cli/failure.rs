@@ -2,7 +2,6 @@
 
 use std::io;
 
-use datafusion::error::DataFusionError;
 use itertools::Itertools;
 
 use super::excerpt::excerpt;
@@ -30,7 +29,7 @@ impl Failure {
 
     /// `error`, with the place in `sql` that it is about.
     pub fn in_statement(error: &Error, sql: &str) -> Self {
-        let message = message(error);
+        let message = error.to_string();
         let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
         let parts = [first, &excerpt(error, sql).unwrap_or_default(), rest];
         Self::Failed(parts.iter().filter(|part| !part.is_empty()).join("\n"))
@@ -58,20 +57,9 @@ impl Failure {
     }
 }
 
-fn message(error: &Error) -> String {
-    match error {
-        Error::DataFusion(inner) if matches!(inner.find_root(), DataFusionError::ResourcesExhausted(_)) => {
-            "the statement needs more memory than its limit, for a step that cannot spill to disk\n  \
-             hint: raise --memory-limit, lower --threads, or join and group fewer rows"
-                .to_owned()
-        }
-        _ => error.to_string(),
-    }
-}
-
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Failed(message(&error))
+        Self::Failed(error.to_string())
     }
 }
 

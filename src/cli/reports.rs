@@ -24,7 +24,7 @@ pub(super) fn tables(runner: &mut Runner) -> Result<(), Failure> {
 
 fn overview(snapshot: &Snapshot) -> String {
     let mut lines = vec![snapshot.totals().to_string()];
-    let bad = snapshot.unreadable(0..snapshot.inventory.files.len() as u32);
+    let bad = snapshot.inventory.unreadable(0..snapshot.inventory.files.len() as u32);
     lines.extend(
         (!bad.is_empty())
             .then(|| format!("  bad files: {}", few(bad.iter().map(|file| &file.path), ", "))),

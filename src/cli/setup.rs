@@ -6,9 +6,8 @@ use indexmap::IndexMap;
 
 use super::args::Args;
 use super::failure::Failure;
-use crate::discover::{is_data_name, is_remote, stem};
-use crate::sql::is_text_file;
-use crate::storage::redact;
+use crate::discover::{is_data_name, is_remote, is_text_file, stem};
+use crate::text::redact;
 use crate::{FooterCache, Resources, Session, Settings};
 
 /// Each table's name and locations.

@@ -97,7 +97,7 @@ pub(super) fn read(file: &Path) -> Result<Vec<u8>> {
 /// A worker's address as a URL. Off loopback it takes TLS, unless it starts with `http://`.
 pub(super) fn url_of(address: &str) -> Result<Url> {
     let wrong = || {
-        let address = crate::storage::redact(address);
+        let address = crate::text::redact(address);
         Error::cluster(format!("\"{address}\" is not a worker's address, such as node1:7007"))
     };
     let (scheme, place) = address.trim().split_once("://").unwrap_or(("", address.trim()));

@@ -32,10 +32,11 @@ use url::Url;
 
 use super::Access;
 use super::access::name_of;
+use super::deal::Scan;
+use super::metrics::take_in_metrics;
 use crate::error::Error;
+use crate::proto::wire::garbled;
 use crate::storage::spawn;
-use crate::table::{Scan, take_in_metrics};
-use crate::wire::garbled;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A peer that is frozen or cut off is given up after both of these. A dead one says so at once.
@@ -119,7 +120,7 @@ impl WorkerChannel for Line {
         let (mut tables, mut nodes) = (Vec::new(), 0);
         if let MaybeEncoded::Decoded(plan) = &request.plan {
             plan.apply(|node| {
-                tables.extend(Scan::of(node).map(|scan| Arc::clone(scan.snapshot())));
+                tables.extend(Scan::of(node).map(|scan| scan.input().clone()));
                 nodes += 1;
                 Ok(TreeNodeRecursion::Continue)
             })?;

@@ -29,6 +29,9 @@
 mod access;
 mod channel;
 mod codec;
+mod deal;
+mod footers;
+mod metrics;
 mod operators;
 mod planner;
 mod sendable;
@@ -39,7 +42,6 @@ pub use access::Access;
 pub use codec::with_scans;
 /// The datafusion-distributed that this crate is built against.
 pub use datafusion_distributed;
-pub(crate) use planner::spread;
 pub use worker::{Listening, Worker};
 pub use workers::Workers;
 

@@ -16,24 +16,25 @@ use futures::channel::oneshot;
 use futures::future::Shared;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use crate::discover::{Reader, answer};
-use crate::table::{Node, Operator};
+use super::footers::answer;
+use crate::exec::{ExecRef, UnaryOperator};
+use crate::proto::manifest::FileAccess;
 
 /// Stands for a scan that has these properties. Each of its partitions is made of that partition of
 /// every task: one after the other if the scan is one stream, and else as they come.
 #[derive(Debug, Clone)]
 pub(super) struct Gather(pub Arc<PlanProperties>);
 
-impl Operator for Gather {
+impl UnaryOperator for Gather {
     const NAME: &str = "Gather";
 
-    fn properties(&self, _: &Node) -> Arc<PlanProperties> {
+    fn properties(&self, _: &ExecRef) -> Arc<PlanProperties> {
         Arc::clone(&self.0)
     }
 
     fn run(
         &self,
-        input: &Node,
+        input: &ExecRef,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
@@ -60,7 +61,7 @@ impl Operator for Gather {
     }
 }
 
-/// In a task's configuration, comes to pass when its client is done with it or gone.
+/// Signals that the task's client has finished or disconnected.
 #[derive(Clone)]
 pub(super) struct HangUp(pub Shared<oneshot::Receiver<()>>);
 
@@ -70,12 +71,12 @@ pub(super) struct HangUp(pub Shared<oneshot::Receiver<()>>);
 #[derive(Debug, Clone)]
 pub(super) struct TaskGuard;
 
-impl Operator for TaskGuard {
+impl UnaryOperator for TaskGuard {
     const NAME: &str = "TaskGuard";
 
     fn run(
         &self,
-        input: &Node,
+        input: &ExecRef,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
@@ -98,7 +99,7 @@ impl Operator for TaskGuard {
 
 /// Reads footers. Each row of its input is a request, and each of its own is a reply.
 #[derive(Debug, Clone, Default)]
-pub(super) struct ReadFooters(pub Arc<Reader>);
+pub(super) struct ReadFooters(pub Arc<FileAccess>);
 
 impl ReadFooters {
     pub fn schema() -> SchemaRef {
@@ -123,19 +124,19 @@ impl ReadFooters {
     }
 }
 
-impl Operator for ReadFooters {
+impl UnaryOperator for ReadFooters {
     const NAME: &str = "ReadFooters";
 
     fn run(
         &self,
-        input: &Node,
+        input: &ExecRef,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let reader = Arc::clone(&self.0);
+        let file_access = Arc::clone(&self.0);
         let replies = Self::messages(input.execute(partition, context)?).map_ok(move |request| {
-            let reader = Arc::clone(&reader);
-            async move { Self::batch(answer(&request, &reader).await?) }
+            let file_access = Arc::clone(&file_access);
+            async move { Self::batch(answer(&request, &file_access).await?) }
         });
         // One request's slowest files are waited for while the next one's are fetched.
         let replies = replies.try_buffer_unordered(2);

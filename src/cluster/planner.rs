@@ -22,9 +22,11 @@ use datafusion_distributed::{
     SessionStateBuilderExt, display_plan_ascii,
 };
 
+use super::deal::Scan;
 use super::operators::{Gather, TaskGuard};
 use super::sendable::{can_send_scan, can_send_stages};
-use crate::table::{Node, Operator, Scan, Spreading, in_file_order};
+use crate::exec::{ExecRef, UnaryOperator};
+use crate::scan::Distribution;
 
 /// Spreads the plans of the planner that it holds.
 #[derive(Debug)]
@@ -36,7 +38,7 @@ impl QueryPlanner for Spread {
         &self,
         logical: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<Node> {
+    ) -> Result<ExecRef> {
         let plan = self.0.create_physical_plan(logical, session).await?;
         if let (LogicalPlan::Explain(explained), Some(explain)) = (logical, plan.downcast_ref()) {
             let spread = self.create_physical_plan(&explained.plan, session).await;
@@ -55,15 +57,16 @@ impl QueryPlanner for Spread {
 }
 
 /// `plan` on the session's workers, if it has any: all of it that can be, or else only its scans.
-pub(crate) async fn spread(plan: Node, session: &dyn Session) -> Result<Node> {
-    let Some(spreading) = session.config().get_extension::<Spreading>() else { return Ok(plan) };
+async fn spread(plan: ExecRef, session: &dyn Session) -> Result<ExecRef> {
+    let Some(distribution) = session.config().get_extension::<Distribution>() else {
+        return Ok(plan);
+    };
     // A recursive query runs its inputs again and again, and a stage runs only once.
     if !plan.exists(|node| Ok(Scan::of(node).is_some()))?
         || plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))?
     {
         return Ok(plan);
     }
-    let plan = in_file_order(&plan).unwrap_or(plan);
     let whole = distribute(Arc::clone(&plan), session).await.and_then(|whole| {
         let is_fit = whole.is::<DistributedExec>() && can_send_stages(&whole, session.config());
         is_fit.then(|| guarded(whole)).transpose()
@@ -72,7 +75,7 @@ pub(crate) async fn spread(plan: Node, session: &dyn Session) -> Result<Node> {
     if let Ok(Some(whole)) = whole {
         return Ok(whole);
     }
-    let scans = Arc::clone(&plan).transform_up(|node| gathered(node, spreading.tasks))?;
+    let scans = Arc::clone(&plan).transform_up(|node| gathered(node, distribution.tasks))?;
     if !scans.transformed {
         return Ok(plan);
     }
@@ -80,7 +83,7 @@ pub(crate) async fn spread(plan: Node, session: &dyn Session) -> Result<Node> {
 }
 
 /// `node` on the workers, if it is a scan that can be. Nothing changes for the nodes above it.
-fn gathered(node: Node, tasks: usize) -> Result<Transformed<Node>> {
+fn gathered(node: ExecRef, tasks: usize) -> Result<Transformed<ExecRef>> {
     let Some(scan) = Scan::of(&node).filter(|scan| scan.units() > 0 && can_send_scan(*scan)) else {
         return Ok(Transformed::no(node));
     };
@@ -93,13 +96,13 @@ fn gathered(node: Node, tasks: usize) -> Result<Transformed<Node>> {
 }
 
 /// Has datafusion-distributed cut `plan` into stages, which it offers only as a planner.
-pub(super) async fn distribute(plan: Node, session: &dyn Session) -> Result<Node> {
+pub(super) async fn distribute(plan: ExecRef, session: &dyn Session) -> Result<ExecRef> {
     #[derive(Debug)]
-    struct Ready(Node);
+    struct Ready(ExecRef);
 
     #[async_trait]
     impl QueryPlanner for Ready {
-        async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Node> {
+        async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<ExecRef> {
             Ok(Arc::clone(&self.0))
         }
     }
@@ -112,17 +115,17 @@ pub(super) async fn distribute(plan: Node, session: &dyn Session) -> Result<Node
 }
 
 /// Puts a guard at the top of each stage, below the node that a worker swaps for one of its own.
-fn guarded(plan: Node) -> Result<Node> {
-    fn guard_input(node: Node) -> Result<Node> {
+fn guarded(plan: ExecRef) -> Result<ExecRef> {
+    fn guard_input(node: ExecRef) -> Result<ExecRef> {
         let guard =
-            |input: &Node| match input.is::<RepartitionExec>() || input.is::<BroadcastExec>() {
+            |input: &ExecRef| match input.is::<RepartitionExec>() || input.is::<BroadcastExec>() {
                 true if node.is_network_boundary() => guard_input(Arc::clone(input)),
                 _ => Ok(TaskGuard.over(Arc::clone(input))),
             };
         let inputs = node.children().into_iter().map(guard).collect::<Result<_>>()?;
         replace_children_if_necessary(node, inputs)
     }
-    let guard = |node: Node| match node.is_network_boundary() {
+    let guard = |node: ExecRef| match node.is_network_boundary() {
         true => guard_input(node).map(Transformed::yes),
         false => Ok(Transformed::no(node)),
     };
@@ -130,7 +133,7 @@ fn guarded(plan: Node) -> Result<Node> {
 }
 
 /// `explain` with the stages of `spread` as its physical plan.
-fn showing(explain: &ExplainExec, spread: &Node) -> Node {
+fn showing(explain: &ExplainExec, spread: &ExecRef) -> ExecRef {
     let shown = explain.stringified_plans().iter().map(|stage| match stage.plan_type {
         PlanType::FinalPhysicalPlan => {
             StringifiedPlan::new(PlanType::FinalPhysicalPlan, display_plan_ascii(&**spread, false))

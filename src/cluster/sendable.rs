@@ -19,8 +19,9 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::Schema;
 use prost::Message;
 
-use super::codec::alone;
-use crate::table::{GroupByCodes, Node, Scan, Step};
+use super::deal::Scan;
+use crate::exec::{ExecRef, UnaryExec};
+use crate::optimizer::GroupByCodes;
 
 /// The operators whose encodings are known to hold all that they do. Others encode without an error
 /// and lose something: a window drops its `FILTER` and its `IGNORE NULLS`.
@@ -50,7 +51,7 @@ const FAITHFUL: [&str; 22] = [
 ];
 
 /// Whether `node` reads or writes files other than through our scan, and so past `--allow`.
-pub(super) fn touches_other_files(node: &Node) -> bool {
+pub(super) fn touches_other_files(node: &ExecRef) -> bool {
     let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
     let scans_files = source.is_some_and(|source| source.is::<FileScanConfig>());
     (scans_files && Scan::of(node).is_none()) || node.is::<DataSinkExec>()
@@ -59,25 +60,26 @@ pub(super) fn touches_other_files(node: &Node) -> bool {
 pub(super) fn can_send_scan(scan: Scan<'_>) -> bool {
     let codec = DefaultPhysicalExtensionCodec {};
     let encode = |expr| DefaultPhysicalProtoConverter {}.physical_expr_to_proto(expr, &codec);
-    scan.snapshot().inventory.can_be_sent()
+    scan.input().inventory.can_be_sent()
         && arrives(Schema::try_from(scan.columns()))
         && scan.expressions().map(encode).all(arrives)
 }
 
 /// Whether all the stages of a distributed plan can be sent, and would be accepted.
-pub(super) fn can_send_stages(plan: &Node, config: &SessionConfig) -> bool {
+pub(super) fn can_send_stages(plan: &ExecRef, config: &SessionConfig) -> bool {
     let rehearsal = Rehearsal(Arc::new(DistributedCodec::new_combined_with_user(config)));
-    let is_unfit = |node: &Node| {
+    let is_unfit = |node: &ExecRef| {
         // A shuffle mixes the rows of its tasks in any order.
         let needs_order = node.downcast_ref().is_some_and(RepartitionExec::preserve_order);
         Ok(needs_order || !FAITHFUL.contains(&node.name()) || touches_other_files(original(node)))
     };
-    let is_stuck = |stage: &Node| {
+    let is_stuck = |stage: &ExecRef| {
         stage.exists(is_unfit).unwrap_or(true)
             || !arrives(DefaultPhysicalProtoConverter {}.execution_plan_to_proto(stage, &rehearsal))
     };
-    let has_stuck_stage =
-        |node: &Node| Ok(node.is_network_boundary() && node.children().into_iter().any(is_stuck));
+    let has_stuck_stage = |node: &ExecRef| {
+        Ok(node.is_network_boundary() && node.children().into_iter().any(is_stuck))
+    };
     !plan.exists(has_stuck_stage).unwrap_or(true)
 }
 
@@ -86,7 +88,7 @@ fn arrives<M: Message + Default, E>(message: Result<M, E>) -> bool {
     message.is_ok_and(|message| M::decode(&message.encode_to_vec()[..]).is_ok())
 }
 
-fn original(node: &Node) -> &Node {
+fn original(node: &ExecRef) -> &ExecRef {
     node.downcast_ref().map_or(node, DistributedLeafExec::original)
 }
 
@@ -95,9 +97,14 @@ fn original(node: &Node) -> &Node {
 struct Rehearsal(Arc<dyn PhysicalExtensionCodec>);
 
 impl PhysicalExtensionCodec for Rehearsal {
-    fn try_encode(&self, node: Node, bytes: &mut Vec<u8>, converter: &dyn Converter) -> Result<()> {
-        if let Some(Step { operator: GroupByCodes(aggregate), .. }) = node.downcast_ref() {
-            let aggregate = converter.execution_plan_to_proto(&alone(aggregate)?, self);
+    fn try_encode(
+        &self,
+        node: ExecRef,
+        bytes: &mut Vec<u8>,
+        converter: &dyn Converter,
+    ) -> Result<()> {
+        if let Some(UnaryExec::<GroupByCodes> { operator, .. }) = node.downcast_ref() {
+            let aggregate = converter.execution_plan_to_proto(&operator.alone()?, self);
             return if arrives(aggregate) { Ok(()) } else { not_impl_err!("it is too deep") };
         }
         match Scan::of(original(&node)).map(can_send_scan) {
@@ -111,10 +118,10 @@ impl PhysicalExtensionCodec for Rehearsal {
     fn try_decode(
         &self,
         bytes: &[u8],
-        inputs: &[Node],
+        inputs: &[ExecRef],
         context: &TaskContext,
         converter: &dyn Converter,
-    ) -> Result<Node> {
+    ) -> Result<ExecRef> {
         self.0.try_decode(bytes, inputs, context, converter)
     }
 }

@@ -27,14 +27,14 @@ use super::access::read;
 use super::channel::{
     CONNECTION_WINDOW, Channels, PING_INTERVAL, PING_TIMEOUT, STREAM_WINDOW, apply_settings, cause,
 };
-use super::codec::with_reader;
+use super::codec::with_file_access;
 use super::operators::HangUp;
 use super::sendable::touches_other_files;
 use super::{Access, VERSION};
-use crate::discover::{Reach, Reader};
 use crate::error::{Error, Result};
+use crate::proto::AllowList;
+use crate::proto::manifest::FileAccess;
 use crate::resources::{Resources, computing_threads};
-use crate::sql::own_functions;
 use crate::storage::{Fault, spawn};
 
 tokio::task_local! {
@@ -47,7 +47,7 @@ tokio::task_local! {
 #[must_use]
 pub struct Worker {
     access: Access,
-    reach: Reach,
+    allow_list: AllowList,
     identity: Option<Identity>,
     needs_tls: bool,
     context: Option<SessionContext>,
@@ -56,12 +56,18 @@ pub struct Worker {
 impl Worker {
     /// A worker for the clients, and the other workers, that have the same `access`.
     pub fn new(access: Access) -> Self {
-        Self { access, reach: Reach::default(), identity: None, needs_tls: true, context: None }
+        Self {
+            access,
+            allow_list: AllowList::default(),
+            identity: None,
+            needs_tls: true,
+            context: None,
+        }
     }
 
     /// Lets it read below `location`, and no longer anywhere that was not allowed in this way.
     pub fn allow(mut self, location: &str) -> Result<Self> {
-        self.reach.allow(location)?;
+        self.allow_list.allow(location)?;
         Ok(self)
     }
 
@@ -108,17 +114,13 @@ impl Worker {
         let listener = TcpListener::bind(&places[..]).map_err(|error| failed(&error))?;
         listener.set_nonblocking(true).map_err(|error| failed(&error))?;
         let state = self.context.map_or_else(|| Resources::default().context(), Ok)?.state();
-        let mut reader = Reader { reach: self.reach, ..Reader::default() };
-        reader.stores.registry = Some(Arc::clone(&state.runtime_env().object_store_registry));
+        let mut file_access = FileAccess { allow_list: self.allow_list, ..FileAccess::default() };
+        file_access.stores.registry = Some(Arc::clone(&state.runtime_env().object_store_registry));
         Ok(Listening {
             address: listener.local_addr().map_err(|error| failed(&error))?,
             listener,
             server,
-            tasks: Tasks {
-                state,
-                reader: Arc::new(reader),
-                channels: Channels::new(self.access.clone()),
-            },
+            tasks: Tasks { state, file_access, channels: Channels::new(self.access.clone()) },
             access: self.access,
         })
     }
@@ -210,20 +212,19 @@ pub(super) fn threads_in(greeting: &str) -> Option<usize> {
 /// What all of a worker's tasks share.
 struct Tasks {
     state: SessionState,
-    reader: Arc<Reader>,
+    file_access: FileAccess,
     channels: Channels,
 }
 
 impl Tasks {
     fn session(&self, query: WorkerQueryContext) -> DataFusionResult<SessionState> {
-        let mut session = with_reader(query.builder, Arc::clone(&self.reader))
+        let mut session = with_file_access(query.builder, self.file_access.clone())
             .with_distributed_channel_resolver(self.channels.clone())
             .with_distributed_worker_plan_rewrite_handler(refuse_other_files);
         let config = session.config().get_or_insert_default();
         apply_settings(&query.headers, config)?;
         _ = HANG_UP.try_with(|hang_up| config.set_extension(Arc::new(hang_up.clone())));
         let scalars = self.state.scalar_functions().values().cloned();
-        let scalars = scalars.chain(own_functions().map(Arc::new));
         session.scalar_functions().get_or_insert_default().extend(scalars);
         let aggregates = self.state.aggregate_functions().values().cloned();
         session.aggregate_functions().get_or_insert_default().extend(aggregates);
@@ -244,7 +245,7 @@ fn refuse_other_files(
 
 impl std::fmt::Debug for Worker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Worker").field("reach", &self.reach).finish_non_exhaustive()
+        f.debug_struct("Worker").field("reach", &self.allow_list).finish_non_exhaustive()
     }
 }
 

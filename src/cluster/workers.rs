@@ -22,15 +22,17 @@ use url::Url;
 
 use super::access::{mismatch, name_of, url_of};
 use super::channel::{CONNECT_TIMEOUT, Channels, unreachable};
+use super::footers;
 use super::operators::ReadFooters;
 use super::planner::{Spread, distribute};
 use super::sendable::touches_other_files;
 use super::worker::threads_in;
 use super::{Access, VERSION, with_scans};
-use crate::discover::Delegate;
+use crate::discover::{FooterReader, Inspector, Listed, Seen};
 use crate::error::{Error, Result};
+use crate::exec::{ExecRef, UnaryOperator};
+use crate::scan::Distribution;
 use crate::storage::spawn;
-use crate::table::{Node, Operator, Spreading};
 
 /// Workers that have answered, for the [`Settings`](crate::Settings) of a session or context.
 /// Clones share their connections.
@@ -61,7 +63,7 @@ impl Workers {
     }
 
     /// A stage of one task would not leave the client, so a lone worker gets two.
-    fn tasks(&self) -> usize {
+    pub(super) fn tasks(&self) -> usize {
         self.urls.len().max(2)
     }
 
@@ -71,16 +73,18 @@ impl Workers {
         mut session: SessionStateBuilder,
     ) -> DataFusionResult<SessionStateBuilder> {
         let config = session.config().get_or_insert_default();
-        config.set_extension(Arc::new(Spreading { tasks: self.tasks() }));
+        config.set_extension(Arc::new(Distribution { tasks: self.tasks() }));
         // Each task has as many partitions as the plan, and a plan of one has no stages.
         config.options_mut().execution.target_partitions = self.threads.max(2);
-        let own = session.query_planner().take();
+        // A builder that has no planner yet would get DataFusion's own.
+        let default = || Arc::clone(SessionStateBuilder::new().build().query_planner());
+        let own = session.query_planner().take().unwrap_or_else(default);
         let mut session = with_scans(session.with_distributed_planner())
             .with_distributed_scale_up_leaf_node_handler(leave_other_files)
             .with_distributed_worker_resolver(self.clone())
             .with_distributed_channel_resolver(self.channels.clone())
             .with_distributed_max_tasks_per_stage(self.tasks())?;
-        *session.query_planner() = own.map(|own| Arc::new(Spread(own)) as _);
+        *session.query_planner() = Some(Arc::new(Spread(own)));
         Ok(session)
     }
 }
@@ -114,11 +118,20 @@ impl WorkerResolver for Workers {
 }
 
 #[async_trait]
-impl Delegate for Workers {
-    fn workers(&self) -> usize {
-        self.tasks()
+impl FooterReader for Workers {
+    async fn inspect(
+        &self,
+        inspector: &Arc<Inspector>,
+        files: Vec<Listed>,
+        anonymous: bool,
+    ) -> Result<Vec<Seen>> {
+        footers::inspect(inspector, files, self.tasks(), anonymous, |requests| self.ask(requests))
+            .await
     }
+}
 
+impl Workers {
+    /// Has the workers answer requests for footers. The replies come in any order.
     async fn ask(&self, requests: Vec<Vec<u8>>) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
         let mut hands = vec![Vec::new(); self.tasks()];
         for (request, task) in requests.into_iter().zip((0..self.tasks()).cycle()) {
@@ -126,7 +139,7 @@ impl Delegate for Workers {
         }
         let source = |hand| {
             MemorySourceConfig::try_new_exec(&[hand], ReadFooters::schema(), None)
-                .map(|source| source as Node)
+                .map(|source| source as ExecRef)
         };
         let sources: Vec<_> = hands.into_iter().map(source).try_collect()?;
         let leaf = DistributedLeafExec::try_new(source(Vec::new())?, sources)?;

@@ -9,7 +9,7 @@ use parquet::errors::Result;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::{SchemaDescriptor, Type};
 
-pub(crate) type Pages = Box<dyn PageReader>;
+pub(crate) type BoxedPageReader = Box<dyn PageReader>;
 
 /// A decoder of the chunks that `chunks` gives for each leaf, which it takes for the row groups of
 /// one file. They hold `rows` rows in all.
@@ -21,21 +21,21 @@ pub(crate) fn decoder<I>(
     selection: Option<RowSelection>,
 ) -> Result<ParquetRecordBatchReader>
 where
-    I: Iterator<Item = Result<Pages>> + Send + 'static,
+    I: Iterator<Item = Result<BoxedPageReader>> + Send + 'static,
 {
-    let groups = Groups { rows, chunks };
+    let groups = PagedRowGroups { rows, chunks };
     ParquetRecordBatchReader::try_new_with_row_groups(levels, &groups, batch_rows, selection)
 }
 
-struct Groups<F> {
+struct PagedRowGroups<F> {
     rows: usize,
     chunks: F,
 }
 
-impl<F, I> RowGroups for Groups<F>
+impl<F, I> RowGroups for PagedRowGroups<F>
 where
     F: Fn(usize) -> I,
-    I: Iterator<Item = Result<Pages>> + Send + 'static,
+    I: Iterator<Item = Result<BoxedPageReader>> + Send + 'static,
 {
     fn num_rows(&self) -> usize {
         self.rows
@@ -64,7 +64,7 @@ where
 
 struct Chunks<I>(I);
 
-impl<I: Iterator<Item = Result<Pages>>> Iterator for Chunks<I> {
+impl<I: Iterator<Item = Result<BoxedPageReader>>> Iterator for Chunks<I> {
     type Item = I::Item;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -72,4 +72,4 @@ impl<I: Iterator<Item = Result<Pages>>> Iterator for Chunks<I> {
     }
 }
 
-impl<I: Iterator<Item = Result<Pages>> + Send> PageIterator for Chunks<I> {}
+impl<I: Iterator<Item = Result<BoxedPageReader>> + Send> PageIterator for Chunks<I> {}

@@ -1,12 +1,12 @@
 //! From a chunk's bytes to the parquet crate's decoder, with what is done to pages on the way.
 
 mod decoder;
-mod needles;
+mod equality_search;
 mod pages;
-mod search;
+mod substring_search;
 mod zstd;
 
-pub(crate) use decoder::{Pages, decoder};
-pub(crate) use needles::rows_that_may_hold;
+pub(crate) use decoder::{BoxedPageReader, decoder};
+pub(crate) use equality_search::rows_that_may_hold;
 pub(crate) use pages::pages;
-pub(crate) use search::Search;
+pub(crate) use substring_search::SubstringSearch;

@@ -12,9 +12,9 @@ use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{Pages, zstd};
+use super::{BoxedPageReader, zstd};
 use crate::footer::Chunk;
-use crate::footer::thrift::Reader;
+use crate::footer::thrift::ThriftReader;
 
 /// The pages of `chunk`, which holds `rows` rows of `column`. `is_sparse` says that most may be skipped.
 pub(crate) fn pages<R: ChunkReader + 'static>(
@@ -24,7 +24,7 @@ pub(crate) fn pages<R: ChunkReader + 'static>(
     rows: u64,
     locations: Option<Vec<PageLocation>>,
     is_sparse: bool,
-) -> Result<Pages> {
+) -> Result<BoxedPageReader> {
     let codec = CompressionCodec::VARIANTS.iter().find(|codec| **codec as i64 == chunk.codec);
     let codec = *codec.ok_or_else(|| problem("its codec is unknown"))?;
     let is_small_zstd =
@@ -99,7 +99,7 @@ impl<R: ChunkReader> CheckedPages<R> {
     }
 
     fn is_plausible(&self, page: &Page) -> Option<bool> {
-        let mut reader = Reader::new(page.buffer());
+        let mut reader = ThriftReader::new(page.buffer());
         let runs = match (page, page.encoding()) {
             (Page::DictionaryPage { buf, num_values, .. }, _) => {
                 return Some(*num_values as usize <= buf.len().max(2));
@@ -149,7 +149,7 @@ pub(super) fn levels_length(page: &Page, column: &ColumnDescPtr) -> Option<usize
 }
 
 /// Skips a run of delta-packed numbers, unless it claims more than `most`.
-fn skip_deltas(reader: &mut Reader<'_>, most: u32) -> Option<()> {
+fn skip_deltas(reader: &mut ThriftReader<'_>, most: u32) -> Option<()> {
     let (block, miniblocks) = (reader.varint()?, reader.varint()?);
     let count = reader.varint().filter(|count| *count <= most.into())?;
     let each = block.checked_div(miniblocks).filter(|each| *each > 0)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use async_trait::async_trait;
 use foldhash::HashMap;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
@@ -12,8 +13,8 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::listing::{Address, Listed};
 use super::names::{Role, has_codec_suffix};
-use super::progress::Job;
-use super::{Focus, Root, local_path};
+use super::progress::Discovery;
+use super::{PrefetchHint, Root, local_path, open_local};
 use crate::error::Result;
 use crate::footer::{Content, Interner, Known, SchemaSet, Summary, footer_range, skim};
 use crate::storage::{Fault, Handle, LocalFile, Stamp, Wrapping, spawn};
@@ -39,7 +40,7 @@ pub(super) fn key(path: &str, stamp: Stamp) -> [u8; 16] {
     xxh3_128_with_seed(path.as_bytes(), stamp.version).to_le_bytes()
 }
 
-pub(super) struct Seen {
+pub(crate) struct Seen {
     pub path: Box<str>,
     pub role: Role,
     pub stamp: Stamp,
@@ -47,12 +48,24 @@ pub(super) struct Seen {
     pub content: Result<Content, Box<str>>,
 }
 
-pub(super) struct Inspector {
+/// Reads footers elsewhere than in this process.
+#[async_trait]
+pub(crate) trait FooterReader: std::fmt::Debug + Send + Sync {
+    /// What `files` hold, in the order of their paths.
+    async fn inspect(
+        &self,
+        inspector: &Arc<Inspector>,
+        files: Vec<Listed>,
+        anonymous: bool,
+    ) -> Result<Vec<Seen>>;
+}
+
+pub(crate) struct Inspector {
     pub root: Root,
     pub interner: Interner,
     known: HashMap<[u8; 16], Content>,
-    pub job: Job,
-    focus: Arc<Focus>,
+    pub discovery: Discovery,
+    prefetch: Arc<PrefetchHint>,
     longest_footer: AtomicU64,
     pub footers_read: AtomicUsize,
     kept_bytes: AtomicU64,
@@ -60,14 +73,19 @@ pub(super) struct Inspector {
 }
 
 impl Inspector {
-    pub fn new(root: Root, known: Known, job: Job, focus: Arc<Focus>) -> Self {
+    pub fn new(
+        root: Root,
+        known: Known,
+        discovery: Discovery,
+        prefetch: Arc<PrefetchHint>,
+    ) -> Self {
         let long_footers = tokio::sync::Semaphore::new(TAILS_IN_FLIGHT as usize);
         Self {
             root,
             interner: Interner::extending(known.set),
             known: HashMap::from_iter(known.entries),
-            job,
-            focus,
+            discovery,
+            prefetch,
             longest_footer: 0.into(),
             footers_read: 0.into(),
             kept_bytes: 0.into(),
@@ -85,7 +103,7 @@ impl Inspector {
             files.into_iter().partition(|file| matches!(file.address, Address::Object(_)));
         let this = Arc::clone(self);
         let on_disk = move || local.into_par_iter().map(|file| this.local(file)).collect();
-        let mut seen: Vec<Seen> = self.job.on_all_cores(on_disk).await?;
+        let mut seen: Vec<Seen> = self.discovery.on_all_cores(on_disk).await?;
         if !remote.is_empty() {
             let inspect = |file: Listed| {
                 let this = Arc::clone(self);
@@ -110,13 +128,13 @@ impl Inspector {
     }
 
     fn local(&self, file: Listed) -> Result<Seen> {
-        self.job.check()?;
+        self.discovery.check()?;
         if let Some((stamp, content)) = self.remembered(&file) {
             return self.conclude(file, stamp, Ok(content.clone()));
         }
         let mut stamp = Stamp { size: 0, version: 0, settled: false };
         let mut look = || {
-            let open = LocalFile::open(&local_path(&self.root, &file.path, &file.address))?;
+            let open = LocalFile::new(open_local(&self.root, &file.path, &file.address)?)?;
             stamp = open.stamp;
             self.read(Handle::Local(Arc::new(open)), &file)
                 .now_or_never()
@@ -139,7 +157,7 @@ impl Inspector {
             Some((_, content)) => Ok(content.clone()),
             None => self.read(Handle::Remote(Arc::clone(&object)), &file).await,
         };
-        if self.focus.misses(&file.path)
+        if self.prefetch.misses(&file.path)
             || self.kept_bytes.fetch_add(object.kept(), Relaxed) > KEPT_BYTES
         {
             file.address = Address::Object(Arc::new(object.bare()));
@@ -154,7 +172,7 @@ impl Inspector {
         stamp: Stamp,
         content: Result<Content, Fault>,
     ) -> Result<Seen> {
-        self.job.saw_one();
+        self.discovery.saw_one();
         let content = match content {
             Err(Fault::Unreadable(_)) if role > Role::Unnamed => {
                 Ok(Content::Other { has_magic: false })
@@ -172,7 +190,7 @@ impl Inspector {
             return Ok(Content::Other { has_magic: false });
         }
         if let (Handle::Remote(object), true) = (&handle, role != Role::Other) {
-            let tail = match (object.is_small(), self.focus.misses(&file.path)) {
+            let tail = match (object.is_small(), self.prefetch.misses(&file.path)) {
                 (true, false) => size,
                 (true, true) => SHORT_TAIL.max(self.longest_footer.load(Relaxed) / 4 * 5),
                 (false, _) => REMOTE_TAIL,

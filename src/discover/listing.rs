@@ -9,25 +9,29 @@ use rayon::prelude::*;
 
 use super::location::{Root, Target, is_remote};
 use super::names::Role;
-use super::progress::Job;
+use super::progress::Discovery;
 use super::table_log::{HALF_PUBLISHED, TableLog};
 use super::{Environment, objects, walk};
 use crate::error::{Error, Result};
-use crate::options::Options;
-use crate::storage::{Object, redact, spawn};
+use crate::schema::Options;
+use crate::storage::{ConfinedPath, Object, spawn};
+use crate::text::redact;
 
 #[derive(Debug, Clone)]
-pub(super) enum Address {
+pub(crate) enum Address {
     /// At the root and its path.
     Local,
     /// A local file whose path is not UTF-8, and so is not what is shown.
     OddlyNamed(Box<Path>),
+    /// A local file that a worker may open only from inside an allowed folder.
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code, reason = "only workers have such files"))]
+    Beneath(Arc<ConfinedPath>),
     BrokenLink,
     Object(Arc<Object>),
 }
 
 #[derive(Debug)]
-pub(super) struct Listed {
+pub(crate) struct Listed {
     /// Absolute while it is being listed, and then relative to the root.
     pub path: String,
     pub role: Role,
@@ -53,7 +57,7 @@ pub(super) async fn list(
     locations: &[String],
     options: &Options,
     environment: &Environment,
-    job: &Job,
+    discovery: &Discovery,
 ) -> Result<(Root, Vec<Listed>)> {
     if locations.is_empty() {
         return Err(Error::location("the location", "the list is empty"));
@@ -66,8 +70,8 @@ pub(super) async fn list(
             "two URLs differ only in their queries, so their files cannot be told apart\n  hint: read them as two tables",
         ));
     }
-    let walker = job.clone();
-    let walked = job.on_all_cores(move || {
+    let walker = discovery.clone();
+    let walked = discovery.on_all_cores(move || {
         let targets =
             local.iter().map(|location| Target::local(location)).collect::<Result<Vec<_>>>()?;
         walk::list(&targets, &walker).map(|listing| (targets, listing))
@@ -81,7 +85,7 @@ pub(super) async fn list(
     };
     let mut listings = stream::iter(remote).map(list_remote).buffered(64);
     while let Some((target, found)) = listings.try_next().await? {
-        job.found(found.files.len());
+        discovery.found(found.files.len());
         targets.push(target);
         listing.absorb(found);
     }
@@ -102,7 +106,7 @@ pub(super) async fn list(
         });
     }
     let prefix = root.absolute.len();
-    let sorted = job.on_all_cores(move || {
+    let sorted = discovery.on_all_cores(move || {
         files.iter_mut().for_each(|file| _ = file.path.drain(..prefix));
         files.par_sort_unstable_by(|a, b| (&a.path, a.role).cmp(&(&b.path, b.role)));
         files.dedup_by(|later, first| {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::glob::{Glob, SPECIAL};
 use crate::error::{Error, Result};
 use crate::schema::key_value;
-use crate::storage::redact;
 use crate::text::few;
+use crate::text::redact;
 
 /// Whether a location is a URL of something other than a local file.
 pub(crate) fn is_remote(location: &str) -> bool {
@@ -49,10 +49,13 @@ impl Target {
         let text = start.to_str().ok_or_else(|| failed(&"its path is not UTF-8"))?;
         let folder = format!("{}/", text.trim_end_matches('/'));
         match rest.is_empty() {
+            true if super::is_half_swapped(&start) => {
+                Err(Error::HalfPublished { location: location.to_owned() })
+            }
             true if start.is_dir() => Ok(Self::Folder(folder, None)),
             true if start.is_file() => Ok(Self::File(text.to_owned())),
             true => Err(failed(&"it is neither a regular file nor a folder")),
-            false if path.ancestors().any(|start| crate::write::set_aside(start).exists()) => {
+            false if path.ancestors().any(super::is_half_swapped) => {
                 Err(Error::HalfPublished { location: location.to_owned() })
             }
             false if rest.contains(SPECIAL) => {
@@ -153,8 +156,8 @@ impl Root {
     }
 
     /// What a worker needs of it.
-    #[cfg(feature = "cluster")]
-    pub(super) fn without_targets(&self) -> Self {
+    #[cfg(feature = "proto")]
+    pub fn without_targets(&self) -> Self {
         let Self { name, absolute, shown, .. } = self;
         Self {
             name: name.clone(),
@@ -171,10 +174,15 @@ impl Root {
 
     /// The `key=value` folders that the root ends in.
     pub fn partition_suffix(&self) -> &str {
-        let mut above = &self.absolute[..];
-        while key_value(last_part(above)).is_some() {
-            above = parent(above);
-        }
-        &self.absolute[above.len()..]
+        partition_suffix(&self.absolute)
     }
+}
+
+/// The `key=value` folders that the path of a folder ends in.
+pub(crate) fn partition_suffix(folder: &str) -> &str {
+    let mut above = folder;
+    while key_value(last_part(above)).is_some() {
+        above = parent(above);
+    }
+    &folder[above.len()..]
 }

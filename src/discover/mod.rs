@@ -1,43 +1,42 @@
 //! From locations to files: lists them, and learns what each one holds.
 
-#[cfg(feature = "cluster")]
-mod delegate;
-mod focus;
+mod entries;
 mod glob;
 mod inspect;
 mod listing;
 mod location;
 mod names;
 mod objects;
-#[cfg(feature = "cluster")]
-mod parcel;
+mod prefetch;
 mod progress;
-#[cfg(feature = "cluster")]
-mod reach;
+mod publishing;
 mod table_log;
 mod walk;
 
+use std::fs::File;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub(crate) use self::entries::entries_of;
+pub(crate) use self::inspect::{FooterReader, Inspector, Seen};
+use self::listing::list;
+pub(crate) use self::listing::{Address, Listed};
+pub(crate) use self::location::{Root, absolute, is_remote, partition_suffix, stem};
 #[cfg(feature = "cluster")]
-pub(crate) use self::delegate::{Delegate, answer};
-pub(crate) use self::focus::Focus;
-use self::inspect::{Inspector, Seen};
-use self::listing::{Address, list};
-pub(crate) use self::location::{Root, absolute, is_remote, stem};
-pub(crate) use self::names::is_data_name;
-#[cfg(feature = "cluster")]
-pub(crate) use self::parcel::{DataParcel, Reader};
+pub(crate) use self::names::Role;
+pub(crate) use self::names::{is_data_name, is_text_file, text_extension};
+pub(crate) use self::prefetch::PrefetchHint;
 pub use self::progress::Progress;
-#[cfg(feature = "cluster")]
-pub(crate) use self::reach::Reach;
-use crate::error::{Error, Result};
+pub(crate) use self::publishing::{
+    PUBLISHING, is_half_swapped, set_aside, successor_note, work_folder,
+};
+use crate::error::{BadFile, Error, Result};
 use crate::footer::{Content, FooterCache, Known, SchemaSet, Summary};
 use crate::notice::Notices;
-use crate::options::Options;
+use crate::schema::Options;
 use crate::storage::{Fault, Handle, LocalFile, Stamp, Stores, Wrapping};
 
 const ATTEMPTS: usize = 3;
@@ -49,10 +48,10 @@ pub(crate) struct Environment {
     pub cache: Option<FooterCache>,
     pub progress: Arc<Progress>,
     pub notices: Notices,
-    /// That of the statement that is opening the table.
-    pub focus: Arc<Focus>,
-    #[cfg(feature = "cluster")]
-    pub workers: Option<Arc<dyn Delegate>>,
+    /// The partitions that the current statement asks for. It guides prefetching only.
+    pub prefetch: Arc<PrefetchHint>,
+    /// The workers that read footers in this process's place.
+    pub workers: Option<Arc<dyn FooterReader>>,
 }
 
 /// The files of a location at one moment, each list in the order of its paths.
@@ -72,9 +71,9 @@ pub(crate) struct DataFile {
     /// Below the root.
     pub path: Box<str>,
     pub stamp: Stamp,
-    address: Address,
+    pub address: Address,
     /// [`Content::Data`], or what is wrong with the file.
-    content: Result<Content, Box<str>>,
+    pub content: Result<Content, Box<str>>,
 }
 
 #[derive(Debug)]
@@ -117,10 +116,10 @@ impl DataFile {
                 Handle::Remote(whole)
             }
             Address::Object(object) => Handle::Remote(Arc::clone(object)),
-            address => Handle::Local(Arc::new(LocalFile::reopen(
-                &local_path(root, &self.path, address),
+            address => Handle::Local(Arc::new(LocalFile::seen_before(
+                open_local(root, &self.path, address)?,
                 self.stamp,
-            )?)),
+            ))),
         };
         match self.wrapping() {
             Some(wrapping) => Box::pin(handle.unwrapped(wrapping)).await,
@@ -129,7 +128,14 @@ impl DataFile {
     }
 }
 
-fn local_path(root: &Root, path: &str, address: &Address) -> PathBuf {
+fn open_local(root: &Root, path: &str, address: &Address) -> io::Result<File> {
+    match address {
+        Address::Beneath(confined) => confined.open(),
+        _ => File::open(local_path(root, path, address)),
+    }
+}
+
+pub(crate) fn local_path(root: &Root, path: &str, address: &Address) -> PathBuf {
     match address {
         Address::OddlyNamed(real) => real.to_path_buf(),
         _ => [&root.absolute, path].concat().into(),
@@ -161,20 +167,17 @@ impl Inventory {
         environment: &Environment,
         earlier: Option<&Self>,
     ) -> Result<Self> {
-        let job = environment.progress.begin();
-        let (root, listed) = list(locations, options, environment, &job).await?;
+        let discovery = environment.progress.begin();
+        let (root, listed) = list(locations, options, environment, &discovery).await?;
         let cache = environment.cache.as_ref();
         let known =
             earlier.map(Self::known).or_else(|| cache?.load(&root.identity)).unwrap_or_default();
         let remembered = known.entries.len();
-        let focus = Arc::clone(&environment.focus);
-        let inspector = Arc::new(Inspector::new(root, known, job.clone(), focus));
-        let seen = match environment {
-            #[cfg(feature = "cluster")]
-            Environment { workers: Some(workers), .. } => {
-                delegate::inspect(&inspector, listed, &**workers, options.anonymous).await?
-            }
-            _ => inspector.all(listed).await?,
+        let prefetch = Arc::clone(&environment.prefetch);
+        let inspector = Arc::new(Inspector::new(root, known, discovery.clone(), prefetch));
+        let seen = match &environment.workers {
+            Some(workers) => workers.inspect(&inspector, listed, options.anonymous).await?,
+            None => inspector.all(listed).await?,
         };
         let (root, set, footers_read) = inspector.finish();
         let mut inventory = Self {
@@ -273,8 +276,28 @@ impl Inventory {
             || (may_hold_files && self.files.par_iter().any(is_held))
     }
 
+    pub fn is_remote(&self) -> bool {
+        self.files.first().is_some_and(DataFile::is_remote)
+    }
+
     /// A file's path as the user would type it.
-    pub fn shown(&self, file: &DataFile) -> String {
-        self.root.show(&file.path)
+    pub fn file_name(&self, file: u32) -> String {
+        self.files.get(file as usize).map(|file| self.root.show(&file.path)).unwrap_or_default()
+    }
+
+    /// Those of `files` whose footers cannot be read.
+    pub fn unreadable(&self, files: impl IntoIterator<Item = u32>) -> Vec<BadFile> {
+        let files = files.into_iter().map(|file| &self.files[file as usize]);
+        let bad = files.filter_map(|file| Some((file, file.summary().err()?)));
+        bad.map(|(file, problem)| BadFile {
+            path: file.path.to_string(),
+            problem: problem.to_owned(),
+        })
+        .collect()
+    }
+
+    /// The error for a query that needs `files`, some of which are bad.
+    pub fn bad_files(&self, files: impl IntoIterator<Item = u32>) -> Error {
+        Error::BadFiles { location: self.root.name.clone(), files: self.unreadable(files) }
     }
 }

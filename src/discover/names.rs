@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 use crate::schema::key_value;
 
 const EXTENSIONS: [&str; 3] = ["parquet", "parq", "pq"];
+const TEXT_EXTENSIONS: [&str; 5] = ["csv", "tsv", "json", "jsonl", "ndjson"];
+const TEXT_CODECS: [&str; 7] = ["gz", "gzip", "zst", "zstd", "bz2", "bzip2", "xz"];
 const CODECS: [&str; 13] = [
     "gz", "gzip", "zst", "zstd", "bz2", "bzip2", "xz", "snappy", "lz4", "lz4_raw", "br", "brotli",
     "lzo",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Role {
+pub(crate) enum Role {
     /// The user named it, so it must be Parquet.
     Named,
     Data,
@@ -28,7 +30,7 @@ impl Role {
             return Self::Unnamed;
         };
         let last = extensions.rsplit('.').find(|part| !is_one_of(part, &CODECS));
-        if last.is_some_and(|last| is_one_of(last, &EXTENSIONS) || last == "c000") {
+        if last.is_some_and(|last| is_one_of(last, &EXTENSIONS) || is_file_counter(last)) {
             Self::Data
         } else if extensions.split('.').any(|part| is_one_of(part, &EXTENSIONS)) {
             Self::NearlyData
@@ -45,6 +47,26 @@ impl Role {
 /// Whether a name ends as a Parquet file's does.
 pub(crate) fn is_data_name(name: &str) -> bool {
     Role::of(name) == Role::Data
+}
+
+/// Spark ends the names of one task's files in `c000`, `c001` and so on.
+fn is_file_counter(extension: &str) -> bool {
+    let digits = extension.strip_prefix('c').unwrap_or_default();
+    digits.len() >= 3 && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether a location is named as CSV, TSV or JSON is, compressed or not.
+pub(crate) fn is_text_file(location: &str) -> bool {
+    text_extension(location).is_some()
+}
+
+/// The extension of such a location in lower case, and its codec suffix if it has one.
+pub(crate) fn text_extension(location: &str) -> Option<(String, Option<String>)> {
+    let name = location.to_ascii_lowercase();
+    let (rest, last) = name.rsplit_once('.')?;
+    let codec = Some(last).filter(|last| is_one_of(last, &TEXT_CODECS));
+    let extension = if codec.is_some() { rest.rsplit_once('.')?.1 } else { last };
+    is_one_of(extension, &TEXT_EXTENSIONS).then(|| (extension.to_owned(), codec.map(str::to_owned)))
 }
 
 /// Writers keep their own files and unfinished work under such names.

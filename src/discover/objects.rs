@@ -11,7 +11,8 @@ use super::listing::{Address, Listed, Listing};
 use super::location::{Target, last_part, parent};
 use super::names::{Role, is_hidden};
 use super::table_log::{TableLog, candidates_above};
-use crate::storage::{Fault, Object, Remote, Stores, is_web, redact, split_url};
+use crate::storage::{Fault, Object, Remote, Stores, is_web, split_url};
+use crate::text::redact;
 
 /// Keys are taken as they are typed, as the clouds' own tools take them: `%20` is three characters.
 pub(super) async fn list(

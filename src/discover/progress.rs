@@ -29,36 +29,36 @@ impl Progress {
         (self.rows_done.load(Relaxed), self.rows_planned.load(Relaxed))
     }
 
-    pub(super) fn begin(self: &Arc<Self>) -> OwnedJob {
-        OwnedJob(Job { progress: Arc::clone(self), cancelled: Arc::default() })
+    pub(crate) fn begin(self: &Arc<Self>) -> DiscoveryGuard {
+        DiscoveryGuard(Discovery { progress: Arc::clone(self), cancelled: Arc::default() })
     }
 }
 
 /// One discovery, as its threads see it.
 #[derive(Clone)]
-pub(super) struct Job {
+pub(crate) struct Discovery {
     progress: Arc<Progress>,
     cancelled: Arc<AtomicBool>,
 }
 
 /// Dropping this, as dropping the future that holds it does, stops the job's threads.
-pub(super) struct OwnedJob(Job);
+pub(crate) struct DiscoveryGuard(Discovery);
 
-impl Drop for OwnedJob {
+impl Drop for DiscoveryGuard {
     fn drop(&mut self) {
         self.0.cancelled.store(true, Relaxed);
     }
 }
 
-impl Deref for OwnedJob {
-    type Target = Job;
+impl Deref for DiscoveryGuard {
+    type Target = Discovery;
 
-    fn deref(&self) -> &Job {
+    fn deref(&self) -> &Discovery {
         &self.0
     }
 }
 
-impl Job {
+impl Discovery {
     pub fn found(&self, files: usize) {
         self.progress.files_found.fetch_add(files as u64, Relaxed);
     }

@@ -8,7 +8,7 @@ pub(super) const LOG_FOLDERS: [(&str, &str); 4] = [
     ("_delta_log", "Delta"),
     (".hoodie", "Hudi"),
     (ICEBERG_LOG, "Iceberg"),
-    (crate::write::PUBLISHING, HALF_PUBLISHED),
+    (super::PUBLISHING, HALF_PUBLISHED),
 ];
 /// Our own journal makes a folder just as unreadable as a log does.
 pub(super) const HALF_PUBLISHED: &str = "half published";

@@ -13,17 +13,17 @@ use super::glob::Glob;
 use super::listing::{Address, Listed, Listing};
 use super::location::{Target, last_part};
 use super::names::{Role, is_hidden};
-use super::progress::Job;
+use super::progress::Discovery;
 use super::table_log::{ICEBERG_LOG, TableLog, candidates_above};
 use crate::error::{Error, Result};
 
-pub(super) fn list(targets: &[Target], job: &Job) -> Result<Listing> {
+pub(super) fn list(targets: &[Target], discovery: &Discovery) -> Result<Listing> {
     let mut listing = Listing::default();
     let mut linked = false;
     for target in targets {
         match target {
             Target::File(path) => {
-                job.found(1);
+                discovery.found(1);
                 listing.files.push(Listed {
                     path: path.clone(),
                     role: Role::Named,
@@ -34,7 +34,7 @@ pub(super) fn list(targets: &[Target], job: &Job) -> Result<Listing> {
                 let walk = Walk {
                     root,
                     glob: glob.as_ref(),
-                    job,
+                    discovery,
                     found: Mutex::default(),
                     links: Mutex::default(),
                 };
@@ -78,7 +78,7 @@ fn drop_repeats(files: &mut Vec<Listed>) {
 struct Walk<'a> {
     root: &'a str,
     glob: Option<&'a Glob>,
-    job: &'a Job,
+    discovery: &'a Discovery,
     found: Mutex<Listing>,
     links: Mutex<Vec<PathBuf>>,
 }
@@ -124,7 +124,7 @@ impl Walk<'_> {
     }
 
     fn folder(&self, folder: &Path) -> Result<()> {
-        self.job.check()?;
+        self.discovery.check()?;
         let failed = |error: std::io::Error| Error::location(folder.display(), error);
         let entries = match fs::read_dir(folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(changed(folder)),
@@ -161,7 +161,7 @@ impl Walk<'_> {
     }
 
     fn add(&self, files: Vec<Listed>) {
-        self.job.found(files.len());
+        self.discovery.found(files.len());
         self.found.lock().files.extend(files);
     }
 }

@@ -15,7 +15,7 @@ use super::{SchemaId, SchemaSet, Summary};
 use crate::storage::Wrapping;
 
 /// Seeds the checksum, so that a file of another layout reads as damaged and is rebuilt.
-const LAYOUT: &str = concat!("footers 1, marquetry ", env!("CARGO_PKG_VERSION"));
+const LAYOUT: &str = concat!("footers 2, marquetry ", env!("CARGO_PKG_VERSION"));
 const SUFFIX: &str = ".footers";
 const UNFINISHED_SUFFIX: &str = ".footers-part";
 const MOST_BYTES: u64 = 1 << 30;

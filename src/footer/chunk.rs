@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::summary::{MAGIC, STRIDE};
-use super::thrift::{BINARY, DAMAGED, FALSE, I32, I64, Reader, STRUCT, TRUE};
+use super::summary::STRIDE;
+use super::thrift::{BINARY, DAMAGED, FALSE, I32, I64, STRUCT, TRUE, ThriftReader};
 use super::{Damage, Summary};
+use crate::storage::MAGIC;
 
 /// Room for a dictionary page's header, where a writer did not count it.
 const DICTIONARY_HEADER: u64 = 100;
@@ -26,10 +27,12 @@ pub(crate) struct Chunk {
     pub values: u64,
     /// About how many bytes its values take once decoded, unless they are of fixed width.
     pub decoded_size: u64,
+    /// False if a dictionary may stand for far more than that, and the writer did not say.
+    pub is_size_known: bool,
     pub codec: i64,
     pub has_dictionary: bool,
     /// Whether it is too small to be anything but codes of a dictionary.
-    pub looks_coded: bool,
+    pub is_mostly_dictionary: bool,
     pub offset_index: Option<Range<u64>>,
     pub statistics: Option<Box<ChunkStatistics>>,
 }
@@ -37,7 +40,7 @@ pub(crate) struct Chunk {
 /// What a file offers for skipping a chunk, or parts of it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ChunkStatistics {
-    pub extent: Extent,
+    pub raw: RawStatistics,
     pub column_index: Option<Range<u64>>,
     /// Older writers give no length: the range then runs to the end of the file's data.
     pub bloom_filter: Option<Range<u64>>,
@@ -45,7 +48,7 @@ pub(crate) struct ChunkStatistics {
 
 /// The statistics of a chunk or page. The bounds are plain-encoded values.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Extent {
+pub(crate) struct RawStatistics {
     pub min: Option<Vec<u8>>,
     pub max: Option<Vec<u8>>,
     pub nulls: Option<u64>,
@@ -91,7 +94,7 @@ impl Summary {
         };
         for run in leaves.chunk_by(together) {
             let bytes = self.stretch(marks, run[0]).and_then(&fetched).ok_or(DAMAGED)?;
-            let (mut reader, mut next) = (Reader::new(&bytes), 0);
+            let (mut reader, mut next) = (ThriftReader::new(&bytes), 0);
             for leaf in run {
                 let place = leaf.index as usize % STRIDE;
                 (next..place).try_for_each(|_| reader.skip(STRUCT)).ok_or(DAMAGED)?;
@@ -117,12 +120,12 @@ struct RawChunk {
     offset_index: [i64; 2],
     column_index: [i64; 2],
     bloom_filter: [i64; 2],
-    extent: Extent,
+    statistics: RawStatistics,
 }
 
 impl RawChunk {
     /// A field of an unexpected kind is skipped: some writers used ids that were later given out.
-    fn read(reader: &mut Reader<'_>, with_statistics: bool) -> Option<Self> {
+    fn read(reader: &mut ThriftReader<'_>, with_statistics: bool) -> Option<Self> {
         let mut raw = Self::default();
         reader.fields(|reader, id, kind| {
             match (id, kind) {
@@ -136,7 +139,11 @@ impl RawChunk {
         Some(raw)
     }
 
-    fn read_metadata(&mut self, reader: &mut Reader<'_>, with_statistics: bool) -> Option<()> {
+    fn read_metadata(
+        &mut self,
+        reader: &mut ThriftReader<'_>,
+        with_statistics: bool,
+    ) -> Option<()> {
         reader.fields(|reader, id, kind| {
             match (id, kind) {
                 (4, I32) => self.codec = reader.int()?,
@@ -145,12 +152,12 @@ impl RawChunk {
                 (7, I32 | I64) => self.compressed = reader.size()?,
                 (9, I32 | I64) => self.data_page = reader.int()?,
                 (11, I32 | I64) => self.dictionary_page = reader.int()?,
-                (12, STRUCT) if with_statistics => self.extent = read_extent(reader)?,
+                (12, STRUCT) if with_statistics => self.statistics = read_statistics(reader)?,
                 (12, STRUCT) if self.dictionary_page > 0 => {
                     reader.fields(|reader, id, kind| match (id, kind) {
-                        (4, I64) => {
-                            reader.int().map(|count| self.extent.distinct = count.try_into().ok())
-                        }
+                        (4, I64) => reader
+                            .int()
+                            .map(|count| self.statistics.distinct = count.try_into().ok()),
                         _ => reader.skip(kind),
                     })?
                 }
@@ -168,7 +175,7 @@ impl RawChunk {
     /// A dictionary can stand for far more bytes than are stored. Where a writer does not say how
     /// many, as DuckDB does not, each value counts as an entry of average length.
     fn decoded_size(&self, has_dictionary: bool) -> u64 {
-        let distinct = self.extent.distinct.unwrap_or(0);
+        let distinct = self.statistics.distinct.unwrap_or(0);
         if self.unencoded > 0 || !has_dictionary || distinct == 0 {
             return self.uncompressed.max(self.unencoded);
         }
@@ -191,19 +198,22 @@ impl RawChunk {
         if self.bloom_filter[1] == 0 {
             self.bloom_filter[1] = (file.start as i64).saturating_sub(self.bloom_filter[0]);
         }
-        self.extent.ordered &= file.ordered;
+        self.statistics.ordered &= file.ordered;
         Ok(Chunk {
             bytes,
             values: self.values,
             decoded_size: self.decoded_size(has_dictionary),
+            is_size_known: !has_dictionary
+                || self.unencoded > 0
+                || self.statistics.distinct > Some(0),
             // A plain value takes four bytes or more, and a string takes those for its length.
-            looks_coded: has_dictionary && self.uncompressed / 4 < self.values,
+            is_mostly_dictionary: has_dictionary && self.uncompressed / 4 < self.values,
             codec: self.codec,
             has_dictionary,
             offset_index: inside(file, self.offset_index),
             statistics: leaf.with_statistics.then(|| {
                 Box::new(ChunkStatistics {
-                    extent: self.extent,
+                    raw: self.statistics,
                     column_index: inside(file, self.column_index).filter(|_| file.ordered),
                     bloom_filter: inside(file, self.bloom_filter),
                 })
@@ -219,26 +229,26 @@ fn inside(file: &Summary, [offset, length]: [i64; 2]) -> Option<Range<u64>> {
     fits.then_some(start..start + length)
 }
 
-pub(super) fn read_extent(reader: &mut Reader<'_>) -> Option<Extent> {
-    let mut extent = Extent::default();
+pub(super) fn read_statistics(reader: &mut ThriftReader<'_>) -> Option<RawStatistics> {
+    let mut statistics = RawStatistics::default();
     let (mut legacy, mut current, mut exact) = ([None; 2], [None; 2], [false; 2]);
     reader.fields(|reader, id, kind| {
         match (id, kind) {
             (1 | 2, BINARY) => legacy[id as usize - 1] = Some(reader.binary()?),
-            (3, I64) => extent.nulls = reader.int()?.try_into().ok(),
-            (4, I64) => extent.distinct = reader.int()?.try_into().ok(),
+            (3, I64) => statistics.nulls = reader.int()?.try_into().ok(),
+            (4, I64) => statistics.distinct = reader.int()?.try_into().ok(),
             (5 | 6, BINARY) => current[id as usize - 5] = Some(reader.binary()?),
             (7 | 8, TRUE | FALSE) => exact[id as usize - 7] = kind == TRUE,
-            (9, I64) => extent.nans = reader.int()?.try_into().ok(),
+            (9, I64) => statistics.nans = reader.int()?.try_into().ok(),
             _ => reader.skip(kind)?,
         }
         Some(())
     })?;
-    extent.ordered = current != [None; 2];
-    extent.exact = exact == [true; 2];
-    let [max, min] = if extent.ordered { current } else { legacy };
-    (extent.min, extent.max) = (min.map(Vec::from), max.map(Vec::from));
-    Some(extent)
+    statistics.ordered = current != [None; 2];
+    statistics.exact = exact == [true; 2];
+    let [max, min] = if statistics.ordered { current } else { legacy };
+    (statistics.min, statistics.max) = (min.map(Vec::from), max.map(Vec::from));
+    Some(statistics)
 }
 
 #[cfg(test)]
@@ -254,7 +264,7 @@ mod tests {
             uncompressed: 180_500,
             dictionary_page: 4,
             data_page: 8_504,
-            extent: Extent { distinct: Some(3), ..Extent::default() },
+            statistics: RawStatistics { distinct: Some(3), ..RawStatistics::default() },
             ..RawChunk::default()
         };
         assert_eq!(chunk.decoded_size(true), 40_000 * 60_000);

@@ -14,7 +14,6 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::{hint, thrift};
-use crate::decode::Search;
 use crate::guard::guard;
 
 /// Arrow's names for two of Parquet's logical types.
@@ -43,9 +42,7 @@ pub(crate) struct Decoding {
     /// How many of the column's leaves come before these.
     pub first_leaf: u32,
     /// If the field is plain text, what gives it as a dictionary.
-    pub coded: Option<FieldLevels>,
-    /// Set if the levels are those of a search's verdicts, which its pages must go through.
-    pub search: Option<Arc<Search>>,
+    pub dictionary: Option<FieldLevels>,
 }
 
 impl StoredColumn {
@@ -76,19 +73,16 @@ impl StoredColumn {
             && *self.field.data_type() == DataType::Utf8
     }
 
-    /// How to decode whether each value of plain text holds `needle`.
-    pub fn searching(&self, needle: &str) -> Result<Arc<Decoding>, String> {
-        let text = self.decoding(&[])?;
+    /// How to decode a boolean in place of each value of plain text.
+    pub fn as_booleans(&self) -> Result<Arc<Decoding>, String> {
         let levels = guard(|| {
-            let verdicts = Type::primitive_type_builder("", Physical::BOOLEAN)
+            let booleans = Type::primitive_type_builder("", Physical::BOOLEAN)
                 .with_repetition(self.parquet.get_basic_info().repetition());
-            let schema = descriptor(&Arc::new(verdicts.build()?))?;
+            let schema = descriptor(&Arc::new(booleans.build()?))?;
             parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), None)
         })?;
-        let leaves = text.leaves.clone();
-        let search = Search::new(needle, Arc::clone(&leaves[0]), text.levels.clone());
-        let search = Some(Arc::new(search));
-        Ok(Arc::new(Decoding { levels, leaves, first_leaf: 0, coded: None, search }))
+        let leaves = self.decoding(&[])?.leaves.clone();
+        Ok(Arc::new(Decoding { levels, leaves, first_leaf: 0, dictionary: None }))
     }
 
     fn plan(&self, path: &[usize]) -> Result<Decoding, String> {
@@ -107,12 +101,12 @@ impl StoredColumn {
                 parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())
             };
             let is_text = |leaf: &ColumnDescPtr| leaf.converted_type() == ConvertedType::UTF8;
-            let coded = as_dictionary(field.data_type(), path.len());
-            let coded = coded.filter(|_| schema.columns().iter().all(is_text));
+            let dictionary = as_dictionary(field.data_type(), path.len());
+            let dictionary = dictionary.filter(|_| schema.columns().iter().all(is_text));
             Ok::<_, ParquetError>(Decoding {
                 levels: levels(view)?,
-                coded: coded.map(|coded| levels(Some(coded))).transpose()?,
-                search: None,
+                dictionary: dictionary.map(|dictionary| levels(Some(dictionary))).transpose()?,
+
                 leaves: schema.columns().to_vec(),
                 first_leaf,
             })
@@ -259,5 +253,5 @@ fn refine(stored: &DataType, hint: Option<&DataType>) -> DataType {
 }
 
 fn known_zone(zone: &Option<Arc<str>>) -> Option<Arc<str>> {
-    zone.as_ref().map(|zone| crate::options::zone(zone).unwrap_or_else(|_| "UTC".into()))
+    zone.as_ref().map(|zone| crate::text::parse_zone(zone).unwrap_or_else(|_| "UTC".into()))
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use super::hint::Hint;
-use super::thrift::{BINARY, DAMAGED, I32, Reader, STRUCT};
+use super::thrift::{BINARY, DAMAGED, I32, STRUCT, ThriftReader};
 use super::{Damage, StoredColumn};
 
 /// A top-level column as some file defines it: its name, type, nullability and hint.
@@ -73,7 +73,7 @@ impl SchemaSet {
     pub fn decode(&self, id: DefId) -> Decoded {
         let ((elements, hint), def) = (self.source(id), &self.defs[id as usize]);
         let decode = || StoredColumn::decode(elements, def.elements as usize, hint).map(Arc::new);
-        let name = Element::read(&mut Reader::new(elements))
+        let name = Element::read(&mut ThriftReader::new(elements))
             .and_then(|top| elements.element_offset(top.name.first()?));
         let Some(name) = name.filter(|_| def.elements == 1 && hint.is_empty()) else {
             return decode();
@@ -286,7 +286,7 @@ struct Element<'a> {
 
 impl<'a> Element<'a> {
     #[inline(always)]
-    fn read(reader: &mut Reader<'a>) -> Option<Self> {
+    fn read(reader: &mut ThriftReader<'a>) -> Option<Self> {
         const REPEATED: i64 = 2;
         let mut element = Self::default();
         reader.fields(|reader, id, kind| {
@@ -308,7 +308,7 @@ impl<'a> Element<'a> {
 }
 
 fn split(schema: &[u8]) -> Result<Vec<RawColumn<'_>>, Damage> {
-    let mut reader = Reader::new(schema);
+    let mut reader = ThriftReader::new(schema);
     let elements = reader.list_of(STRUCT).ok_or(DAMAGED)?;
     let root = Element::read(&mut reader).ok_or(DAMAGED)?;
     let mut columns = Vec::with_capacity(elements.min(root.children as usize).min(1 << 21));
@@ -326,7 +326,7 @@ fn split(schema: &[u8]) -> Result<Vec<RawColumn<'_>>, Damage> {
 
 /// Reads the elements below `element`, which is at `depth`, and counts them into `column`.
 fn measure(
-    reader: &mut Reader<'_>,
+    reader: &mut ThriftReader<'_>,
     element: &Element<'_>,
     depth: usize,
     column: &mut RawColumn<'_>,

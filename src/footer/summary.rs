@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::thrift::{BINARY, DAMAGED, I32, I64, LIST, Reader, STRUCT};
+use super::thrift::{BINARY, DAMAGED, I32, I64, LIST, STRUCT, ThriftReader};
 use super::{Damage, Interner, SchemaId};
+use crate::storage::MAGIC;
 
-/// The first and last bytes of a Parquet file.
-pub(crate) const MAGIC: &[u8] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 const ENCRYPTED: Damage = "it is encrypted";
 
@@ -27,6 +26,8 @@ pub(crate) struct Summary {
     pub start: u64,
     /// The rows of each row group.
     pub rows: Box<[u64]>,
+    /// The uncompressed bytes of the largest row group. No value is longer.
+    pub largest_row_group: u64,
     /// For each row group, the footer offsets of every [`STRIDE`]th chunk and of the last one's end.
     pub(super) marks: Box<[u32]>,
     /// Whether the writer ordered unsigned numbers and byte strings as the format now says.
@@ -65,7 +66,7 @@ pub(crate) fn footer_range(tail: &[u8], size: u64) -> Result<Range<u64>, Damage>
 /// Summarises `footer`, which starts at `start` in its file, and interns its schema.
 pub(crate) fn skim(footer: &[u8], start: u64, interner: &Interner) -> Result<Summary, Damage> {
     let mut found = Skim::default();
-    found.read_file(&mut Reader::new(footer)).ok_or(DAMAGED)?;
+    found.read_file(&mut ThriftReader::new(footer)).ok_or(DAMAGED)?;
     if found.encrypted {
         return Err(ENCRYPTED);
     }
@@ -80,6 +81,7 @@ pub(crate) fn skim(footer: &[u8], start: u64, interner: &Interner) -> Result<Sum
         schema,
         start,
         rows: found.rows.into(),
+        largest_row_group: found.largest_row_group,
         marks: found.marks.into(),
         ordered: found.ordered && !found.writer.starts_with(b"parquet-cpp version"),
         short_chunks: writes_short_chunks(found.writer),
@@ -102,6 +104,7 @@ struct Skim<'a> {
     hint: &'a [u8],
     writer: &'a [u8],
     rows: Vec<u64>,
+    largest_row_group: u64,
     marks: Vec<u32>,
     /// The chunks in each row group.
     chunks: Option<usize>,
@@ -111,7 +114,7 @@ struct Skim<'a> {
 }
 
 impl<'a> Skim<'a> {
-    fn read_file(&mut self, reader: &mut Reader<'a>) -> Option<()> {
+    fn read_file(&mut self, reader: &mut ThriftReader<'a>) -> Option<()> {
         reader.fields(|reader, id, kind| {
             match (id, kind) {
                 (2, LIST) => {
@@ -137,11 +140,15 @@ impl<'a> Skim<'a> {
         })
     }
 
-    fn read_row_group(&mut self, reader: &mut Reader<'a>) -> Option<()> {
+    fn read_row_group(&mut self, reader: &mut ThriftReader<'a>) -> Option<()> {
         let (mut rows, mut most_rows) = (None, None);
         reader.fields(|reader, id, kind| {
             match (id, kind) {
                 (1, LIST) if most_rows.is_none() => most_rows = Some(self.read_chunks(reader)?),
+                (2, I64) => {
+                    self.largest_row_group =
+                        self.largest_row_group.max(reader.int()?.unsigned_abs())
+                }
                 (3, I64 | I32) => rows = Some(reader.size()?),
                 _ => reader.skip(kind)?,
             }
@@ -152,7 +159,7 @@ impl<'a> Skim<'a> {
     }
 
     /// Marks a row group's chunks, and gives the number of values in the first.
-    fn read_chunks(&mut self, reader: &mut Reader<'a>) -> Option<u64> {
+    fn read_chunks(&mut self, reader: &mut ThriftReader<'a>) -> Option<u64> {
         let chunks = reader.list_of(STRUCT)?;
         if *self.chunks.get_or_insert(chunks) != chunks {
             return None;
@@ -171,7 +178,7 @@ impl<'a> Skim<'a> {
         Some(values)
     }
 
-    fn read_pair(&mut self, reader: &mut Reader<'a>) -> Option<()> {
+    fn read_pair(&mut self, reader: &mut ThriftReader<'a>) -> Option<()> {
         let mut is_hint = false;
         reader.fields(|reader, id, kind| {
             match (id, kind) {
@@ -185,7 +192,7 @@ impl<'a> Skim<'a> {
 }
 
 /// The values in a chunk, which an encrypted one does not tell.
-fn count_values(reader: &mut Reader<'_>) -> Option<Option<u64>> {
+fn count_values(reader: &mut ThriftReader<'_>) -> Option<Option<u64>> {
     let mut values = None;
     reader.fields(|reader, id, kind| match (id, kind) {
         (3, STRUCT) => reader.fields(|reader, id, kind| match (id, kind) {
@@ -198,7 +205,7 @@ fn count_values(reader: &mut Reader<'_>) -> Option<Option<u64>> {
 }
 
 /// Whether every column is ordered by its type, or by IEEE 754's total order.
-fn orders_are_known(reader: &mut Reader<'_>) -> Option<bool> {
+fn orders_are_known(reader: &mut ThriftReader<'_>) -> Option<bool> {
     let mut known = true;
     for _ in 0..reader.list_of(STRUCT)? {
         reader.fields(|reader, id, kind| {

@@ -23,12 +23,12 @@ const DEEPEST: u8 = 24;
 
 /// Methods give `None` for damaged bytes.
 #[derive(Clone)]
-pub(crate) struct Reader<'a> {
+pub(crate) struct ThriftReader<'a> {
     bytes: &'a [u8],
     at: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ThriftReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, at: 0 }
     }

@@ -16,7 +16,7 @@ use super::fit::{BadValue, Misfit};
 use super::raw;
 use super::type_names::brief_type;
 use crate::footer::INT96_MARK;
-use crate::options::OnBadValue;
+use crate::schema::OnBadValue;
 
 /// What to do with values that do not survive, and how many there were.
 #[derive(Debug, Clone, Copy, Default)]
@@ -35,11 +35,11 @@ impl Loss {
 /// A cast from one stored type that is not nested.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Cast {
-    #[serde(with = "crate::wire::by_name")]
+    #[serde(with = "super::serde_with::by_name")]
     pub stored: DataType,
     int96: bool,
     /// The zone of times that have none.
-    #[serde(with = "crate::wire::zone")]
+    #[serde(with = "super::serde_with::zone")]
     naive_zone: Option<Arc<str>>,
 }
 
@@ -78,6 +78,11 @@ impl Cast {
             (from, ..) => from,
         };
         !self.int96 && keeps_order(from, to)
+    }
+
+    /// Whether every stored value is still there in `to`, whatever `on_bad_value` says.
+    pub fn adds_no_nulls(&self, to: &DataType) -> bool {
+        !self.int96 && brief_type(&self.stored) == brief_type(to)
     }
 
     /// Casts `array`, as the decoder gave it, to `to`.

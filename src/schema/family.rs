@@ -235,7 +235,7 @@ pub(crate) fn common_type(types: &[&DataType]) -> Option<DataType> {
 }
 
 /// Whether the number type `to` holds every value of `from`.
-pub(super) fn holds(to: &DataType, from: &DataType) -> bool {
+pub(crate) fn holds(to: &DataType, from: &DataType) -> bool {
     match (Capacity::of(to), Capacity::of(from)) {
         (Some(Capacity::Float { bits }), Some(from)) => from.float_bits() <= bits,
         (Some(_), Some(_)) => unite_numbers(&[to, from]) == *to,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::merge::{list_parts, map_side};
 use super::type_names::{brief_type, children};
 use super::{Cast, Conflict, Loss};
-use crate::options::OnBadValue;
+use crate::schema::OnBadValue;
 use crate::text::{count, option, option_name};
 
 /// How one of a column's stored types becomes the table's.
@@ -24,7 +24,7 @@ pub(crate) enum Fit {
     Struct(Vec<(usize, usize, Fit)>),
     List(Box<Fit>),
     Map(Box<[Fit; 2]>),
-    Conflict(#[serde(with = "crate::wire::shared")] Arc<Conflict>),
+    Conflict(#[serde(with = "super::serde_with::shared")] Arc<Conflict>),
 }
 
 /// Why values do not fit.

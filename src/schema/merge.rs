@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use itertools::Itertools;
 
-use super::family::Family;
+use super::family::{Family, common_type};
 use super::names::Matching;
 use super::rules::Rules;
 use super::type_names::{brief_type, children, map, type_name};
 use super::{Cast, Conflict, Fit};
+use crate::error::Error;
 use crate::footer::INT96_MARK;
-use crate::options::OnBadValue;
+use crate::schema::OnBadValue;
 
 /// One of a column's types, and the files that have it.
 #[derive(Debug, Clone)]
@@ -33,12 +34,35 @@ impl Input {
 #[derive(Debug, Clone)]
 pub(crate) enum Finding {
     Conflict(Arc<Conflict>),
-    TurnedToText { path: String, stored: String, file: u32 },
+    TurnedToText(Arc<TurnedToText>),
+}
+
+/// A column or field that is text in some files, and a number, boolean, date or time in others.
+#[derive(Debug)]
+pub(crate) struct TurnedToText {
+    pub path: String,
+    /// The type that the other files' values would merge into without the text.
+    pub stored: DataType,
+    /// A file of each kind.
+    pub stored_file: String,
+    pub text_file: String,
+}
+
+impl TurnedToText {
+    /// The error for ordering it, or taking it as a number.
+    pub fn misused(&self) -> Error {
+        Error::TurnedToText {
+            column: self.path.clone(),
+            stored: brief_type(&self.stored),
+            stored_file: self.stored_file.clone(),
+            text_file: self.text_file.clone(),
+        }
+    }
 }
 
 /// Where a field stands in the table.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct FieldPosition<'a> {
     pub name: &'a str,
     /// `geo.alt` for a struct's field, `tags[]` for a list's items, `m.key` and `m.value` for a map's.
     pub path: &'a str,
@@ -55,12 +79,12 @@ pub(super) struct Merger<'a> {
 
 impl Merger<'_> {
     /// The table's field, and a fit for each of `inputs`, which are in the order of their first files.
-    pub fn merge(&mut self, place: Place<'_>, inputs: &[Input]) -> (Field, Vec<Fit>) {
+    pub fn merge(&mut self, position: FieldPosition<'_>, inputs: &[Input]) -> (Field, Vec<Fit>) {
         let options = &self.rules.options;
         let forced = self
             .rules
-            .forced(place.path, false)
-            .or(place.inherited)
+            .forced(position.path, false)
+            .or(position.inherited)
             .filter(|set| **set != DataType::Null);
         let zone = options.naive_timezone.as_ref();
         let families: Vec<_> =
@@ -78,13 +102,13 @@ impl Merger<'_> {
             .collect();
 
         let (data_type, member_fits) = match family {
-            Family::Struct => self.merge_structs(place, forced, &members),
-            Family::List => self.merge_lists(place, forced, &members),
-            Family::Map => self.merge_maps(place, forced, &members),
-            _ => self.merge_leaves(place, forced, family, &members),
+            Family::Struct => self.merge_structs(position, forced, &members),
+            Family::List => self.merge_lists(position, forced, &members),
+            Family::Map => self.merge_maps(position, forced, &members),
+            _ => self.merge_leaves(position, forced, family, &members),
         };
         let conflict = sides.iter().any(|(.., fits)| !fits).then(|| {
-            let conflict = Arc::new(Conflict::new(place.path, &sides, forced, self.file_name));
+            let conflict = Arc::new(Conflict::new(position.path, &sides, forced, self.file_name));
             self.findings.push(Finding::Conflict(Arc::clone(&conflict)));
             conflict
         });
@@ -95,17 +119,17 @@ impl Merger<'_> {
             _ => member_fits.next().unwrap_or(Fit::Nulls),
         });
         let lenient = options.on_bad_value != OnBadValue::Error;
-        let nullable = place.sometimes_absent
+        let nullable = position.sometimes_absent
             || lenient
             || members.len() < inputs.len().max(1)
             || inputs.iter().any(|input| input.field.is_nullable());
         let metadata = agreed_metadata(&members, &data_type);
-        (Field::new(place.name, data_type, nullable).with_metadata(metadata), all_fits.collect())
+        (Field::new(position.name, data_type, nullable).with_metadata(metadata), all_fits.collect())
     }
 
     fn merge_leaves(
         &mut self,
-        place: Place<'_>,
+        position: FieldPosition<'_>,
         forced: Option<&DataType>,
         family: Family,
         members: &[&Input],
@@ -113,16 +137,24 @@ impl Merger<'_> {
         let zone = self.rules.options.naive_timezone.as_ref();
         let types: Vec<_> = members.iter().map(|input| input.field.data_type()).collect();
         let data_type = forced.cloned().unwrap_or_else(|| family.unite(&types, zone));
-        let is_other = |input: &&&Input| {
-            !matches!(Family::of(input.field.data_type()), Family::Text | Family::Binary)
+        let is_text = |input: &&Input| {
+            matches!(Family::of(input.field.data_type()), Family::Text | Family::Binary)
         };
-        if let (Family::Text, None, Some(other)) = (family, forced, members.iter().find(is_other)) {
-            let stored = brief_type(other.field.data_type());
-            self.findings.push(Finding::TurnedToText {
-                path: place.path.to_owned(),
-                stored,
-                file: other.first,
-            });
+        let (texts, others): (Vec<_>, Vec<_>) = members.iter().copied().partition(is_text);
+        if let (Family::Text, None, [text, ..], [other, ..]) =
+            (family, forced, &texts[..], &others[..])
+        {
+            let types = others.iter().map(|input| input.field.data_type()).collect_vec();
+            // A partition key's folders join the merge as a file that does not exist.
+            let name = |input: &Input| {
+                (self.file_name)(if input.first == u32::MAX { 0 } else { input.first })
+            };
+            self.findings.push(Finding::TurnedToText(Arc::new(TurnedToText {
+                path: position.path.to_owned(),
+                stored: common_type(&types).unwrap_or_else(|| types[0].clone()),
+                stored_file: name(other),
+                text_file: name(text),
+            })));
         }
         let casts = members.iter().map(|input| Fit::Leaf(Cast::new(&input.field, zone)));
         (data_type, casts.collect())
@@ -130,7 +162,7 @@ impl Merger<'_> {
 
     fn merge_structs(
         &mut self,
-        place: Place<'_>,
+        position: FieldPosition<'_>,
         forced: Option<&DataType>,
         members: &[&Input],
     ) -> (DataType, Vec<Fit>) {
@@ -149,31 +181,31 @@ impl Merger<'_> {
         let matching = Matching::new(
             &spellings,
             &items.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            |name| rules.renamed(Some(place.path), name),
+            |name| rules.renamed(Some(position.path), name),
             rules.options.case_sensitive,
         );
-        let mut holders = vec![Vec::new(); matching.len()];
+        let mut locations = vec![Vec::new(); matching.len()];
         for (member, list) in items.iter().skip(1).enumerate() {
-            for (position, column) in matching.columns(member + 1, list).enumerate() {
-                holders[column].push((member, position));
+            for (at, column) in matching.columns(member + 1, list).enumerate() {
+                locations[column].push((member, at));
             }
         }
         let mut sources = vec![Vec::new(); members.len()];
-        let mut fields = Vec::with_capacity(holders.len());
-        for (column, holders) in holders.iter().enumerate() {
+        let mut fields = Vec::with_capacity(locations.len());
+        for (column, locations) in locations.iter().enumerate() {
             let name = matching.name(column);
-            let inputs: Vec<_> = holders
+            let inputs: Vec<_> = locations
                 .iter()
                 .map(|&(member, at)| members[member].inner(&lists[member + 1][at]))
                 .collect();
-            let path = format!("{}.{name}", place.path);
+            let path = format!("{}.{name}", position.path);
             let inherited = set.get(column).map(|field| field.data_type());
-            let sometimes_absent = holders.len() < members.len();
-            let (field, fits) =
-                self.merge(Place { name, path: &path, sometimes_absent, inherited }, &inputs);
+            let sometimes_absent = locations.len() < members.len();
+            let (field, fits) = self
+                .merge(FieldPosition { name, path: &path, sometimes_absent, inherited }, &inputs);
             fields.push(field);
-            for (&(member, position), fit) in holders.iter().zip(fits) {
-                sources[member].push((column, position, fit));
+            for (&(member, at), fit) in locations.iter().zip(fits) {
+                sources[member].push((column, at, fit));
             }
         }
         (DataType::Struct(fields.into()), sources.into_iter().map(Fit::Struct).collect())
@@ -181,7 +213,7 @@ impl Merger<'_> {
 
     fn merge_lists(
         &mut self,
-        place: Place<'_>,
+        position: FieldPosition<'_>,
         forced: Option<&DataType>,
         members: &[&Input],
     ) -> (DataType, Vec<Fit>) {
@@ -190,10 +222,10 @@ impl Merger<'_> {
         };
         let inputs: Vec<_> = parts().map(|(input, (item, _))| input.inner(item)).collect();
         let set = forced.and_then(list_parts);
-        let path = format!("{}[]", place.path);
+        let path = format!("{}[]", position.path);
         let inherited = set.map(|(item, _)| item.data_type());
         let (item, fits) = self.merge(
-            Place { name: "item", path: &path, sometimes_absent: false, inherited },
+            FieldPosition { name: "item", path: &path, sometimes_absent: false, inherited },
             &inputs,
         );
         let size = set.map_or_else(
@@ -210,7 +242,7 @@ impl Merger<'_> {
 
     fn merge_maps(
         &mut self,
-        place: Place<'_>,
+        position: FieldPosition<'_>,
         forced: Option<&DataType>,
         members: &[&Input],
     ) -> (DataType, Vec<Fit>) {
@@ -219,10 +251,13 @@ impl Merger<'_> {
                 let of =
                     |input: &&Input| Some(input.inner(map_side(input.field.data_type(), side)?));
                 let inputs: Vec<_> = members.iter().filter_map(of).collect();
-                let path = format!("{}.{name}", place.path);
+                let path = format!("{}.{name}", position.path);
                 let inherited =
                     forced.and_then(|set| map_side(set, side)).map(|field| field.data_type());
-                self.merge(Place { name, path: &path, sometimes_absent: false, inherited }, &inputs)
+                self.merge(
+                    FieldPosition { name, path: &path, sometimes_absent: false, inherited },
+                    &inputs,
+                )
             });
         let fits = key_fits
             .into_iter()

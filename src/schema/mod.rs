@@ -1,6 +1,6 @@
 //! The type rules: which columns are one, what type they take, and how values get there.
 //!
-//! Everything here is pure: no I/O, no async, no DataFusion.
+//! Nothing here uses DataFusion or async code, and the only I/O is reading a contract.
 
 mod cast;
 mod conflict;
@@ -10,24 +10,28 @@ mod fit;
 mod merge;
 mod model;
 mod names;
+mod options;
 mod partition;
 mod raw;
 mod review;
 mod rules;
+mod serde_with;
 mod type_names;
 mod walk;
 
+use crate::error::Conflict;
 pub(crate) use cast::{Cast, Loss};
-pub use conflict::Conflict;
 pub use contract::Contract;
 pub(crate) use contract::Terms;
-pub(crate) use family::{are_akin, common_type, keeps_order};
+pub(crate) use family::{are_akin, common_type, holds, keeps_order};
 pub(crate) use fit::{Fit, Misfit};
-pub(crate) use merge::Finding;
-pub(crate) use model::{Form, Holder, MergedColumn, Model};
-pub(crate) use names::fold;
-pub(crate) use partition::{NULL_FOLDER, Partitions, PathValues, key_value};
+pub(crate) use merge::{Finding, TurnedToText};
+pub(crate) use model::{ColumnLocation, MergedColumn, Model, StoredType};
+pub(crate) use names::{NameIndex, fold};
+pub(crate) use options::flag;
+pub use options::{OnBadFile, OnBadValue, Options};
+pub(crate) use partition::{NULL_FOLDER, Partitions, PathValues, key_value, reads_back};
 pub(crate) use raw::{NANOS_PER_DAY, nanos_per, null_under, relabel};
 pub(crate) use review::declares;
-pub(crate) use type_names::{Words, brief_type, children, type_name};
-pub(crate) use walk::Node;
+pub(crate) use type_names::{OptionParser, brief_type, children, type_name};
+pub(crate) use walk::FieldNode;

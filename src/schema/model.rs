@@ -9,13 +9,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
-use super::merge::{Input, Merger, Place};
-use super::names::Matching;
+use super::merge::{FieldPosition, Input, Merger};
+use super::names::{Matching, NameIndex};
 use super::rules::Rules;
-use super::{Cast, Conflict, Finding, Fit, Loss, Partitions, PathValues};
+use super::{Cast, Conflict, Finding, Fit, Loss, Partitions, PathValues, TurnedToText};
 use crate::error::{Error, Result};
 use crate::footer::{DefId, SchemaId, SchemaSet, StoredColumn};
-use crate::options::{OnBadValue, Options};
+use crate::schema::{OnBadValue, Options};
 
 /// Names a file by its place among sorted paths.
 pub(crate) type FileName<'a> = &'a (dyn Fn(u32) -> String + Sync);
@@ -46,7 +46,7 @@ pub(crate) struct UsedSchema {
 pub(crate) struct MergedColumn {
     pub id: u32,
     pub field: FieldRef,
-    pub forms: Vec<Form>,
+    pub stored_types: Vec<StoredType>,
     /// What each file's folders say, if the column is a partition key.
     pub path: Option<Result<PathValues>>,
     /// One value, for the files that lack the column.
@@ -59,14 +59,22 @@ impl MergedColumn {
     pub fn conflicts(&self) -> impl Iterator<Item = &Conflict> {
         self.findings.iter().filter_map(|finding| match finding {
             Finding::Conflict(conflict) => Some(&**conflict),
-            Finding::TurnedToText { .. } => None,
+            Finding::TurnedToText(_) => None,
+        })
+    }
+
+    /// The column, or the fields inside it, that are text in some files only.
+    pub fn turned_to_text(&self) -> impl Iterator<Item = &Arc<TurnedToText>> {
+        self.findings.iter().filter_map(|finding| match finding {
+            Finding::TurnedToText(turned) => Some(turned),
+            Finding::Conflict(_) => None,
         })
     }
 }
 
 /// One definition that files have for a column.
 #[derive(Debug)]
-pub(crate) struct Form {
+pub(crate) struct StoredType {
     pub def: DefId,
     pub files: usize,
     /// The stored type and its fit, or why that type cannot be read.
@@ -75,7 +83,7 @@ pub(crate) struct Form {
 
 /// A place where a schema holds a wanted column.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Holder {
+pub(crate) struct ColumnLocation {
     /// Which of the wanted columns it is.
     pub wanted: usize,
     pub def: DefId,
@@ -141,17 +149,27 @@ impl Model {
         self.columns.iter().map(|column| self.name(*column))
     }
 
+    /// Finds columns by the names that users type. It gives positions in [`Self::columns`].
+    pub fn name_index(&self) -> NameIndex<'_> {
+        NameIndex::new(self.names()).case_sensitive(self.rules.options.case_sensitive)
+    }
+
+    /// The id of the column that a user calls `typed`.
+    pub fn find(&self, typed: &str) -> Result<u32> {
+        Ok(self.columns[self.name_index().require(typed)?])
+    }
+
     /// For each of [`Self::schemas`], where it holds the `wanted` columns.
-    pub fn holders(&self, wanted: &[u32]) -> impl Iterator<Item = Vec<Holder>> {
-        self.holders_among(wanted, |_| true).map(|(_, holders)| holders)
+    pub fn locations(&self, wanted: &[u32]) -> impl Iterator<Item = Vec<ColumnLocation>> {
+        self.locations_among(wanted, |_| true).map(|(_, locations)| locations)
     }
 
     /// The same for the schemas that `is_needed` picks.
-    pub fn holders_among<F: Fn(SchemaId) -> bool>(
+    pub fn locations_among<F: Fn(SchemaId) -> bool>(
         &self,
         wanted: &[u32],
         is_needed: F,
-    ) -> impl Iterator<Item = (SchemaId, Vec<Holder>)> + use<'_, F> {
+    ) -> impl Iterator<Item = (SchemaId, Vec<ColumnLocation>)> + use<'_, F> {
         const UNWANTED: u32 = u32::MAX;
         let mut place = vec![UNWANTED; self.matching.len()];
         wanted.iter().enumerate().for_each(|(at, column)| place[*column as usize] = at as u32);
@@ -159,26 +177,30 @@ impl Model {
         let needed = self.schemas.iter().enumerate().filter(move |(_, used)| is_needed(used.id));
         needed.map(move |(at, used)| {
             let defs = if any { self.set.schema(used.id) } else { &[] };
-            let (mut holders, mut first_leaf) = (Vec::new(), 0);
+            let (mut locations, mut first_leaf) = (Vec::new(), 0);
             for (column, &def) in self.matching.columns(1 + at, defs).zip(defs) {
                 if place[column] != UNWANTED {
-                    holders.push(Holder { wanted: place[column] as usize, def, first_leaf });
+                    locations.push(ColumnLocation {
+                        wanted: place[column] as usize,
+                        def,
+                        first_leaf,
+                    });
                 }
                 first_leaf += self.set.leaves(def);
             }
-            (used.id, holders)
+            (used.id, locations)
         })
     }
 
     /// Works out the types of the `wanted` columns.
     pub fn merge(&self, wanted: &[u32], file_name: FileName<'_>) -> Vec<MergedColumn> {
         let mut uses: Vec<Vec<(DefId, usize, u32)>> = vec![Vec::new(); wanted.len()];
-        for (used, holders) in self.schemas.iter().zip(self.holders(wanted)) {
-            for holder in holders {
-                let uses = &mut uses[holder.wanted];
-                match uses.iter_mut().find(|(def, ..)| *def == holder.def) {
+        for (used, locations) in self.schemas.iter().zip(self.locations(wanted)) {
+            for column_location in locations {
+                let uses = &mut uses[column_location.wanted];
+                match uses.iter_mut().find(|(def, ..)| *def == column_location.def) {
                     Some((_, files, _)) => *files += used.files,
-                    None => uses.push((holder.def, used.files, used.first)),
+                    None => uses.push((column_location.def, used.files, used.first)),
                 }
             }
         }
@@ -204,7 +226,7 @@ impl Model {
         let merge = |inputs: &[Input]| {
             let mut merger = Merger { rules: &self.rules, file_name, findings: Vec::new() };
             let (field, fits) = merger.merge(
-                Place {
+                FieldPosition {
                     name,
                     path: name,
                     sometimes_absent,
@@ -238,14 +260,15 @@ impl Model {
             path = Some(self.typed(&text, &as_view(field.clone()), file_name));
         }
         let mut fits = fits.into_iter();
-        let forms = stored.into_iter().zip(uses).map(|(stored, &(def, files, _))| Form {
-            def,
-            files,
-            typed: stored.map(|stored| (stored, fits.next().unwrap_or(Fit::Nulls))),
-        });
+        let stored_types =
+            stored.into_iter().zip(uses).map(|(stored, &(def, files, _))| StoredType {
+                def,
+                files,
+                typed: stored.map(|stored| (stored, fits.next().unwrap_or(Fit::Nulls))),
+            });
         let field = Arc::new(as_view(field));
         let fill = self.fill(&field).filter(|_| sometimes_absent && path.is_none());
-        MergedColumn { id, field, forms: forms.collect(), path, fill, findings }
+        MergedColumn { id, field, stored_types: stored_types.collect(), path, fill, findings }
     }
 
     /// `fill_missing` in the type of `field`, if it fits. A zero is not meant for names or dates.
@@ -274,12 +297,13 @@ impl Model {
     }
 
     /// The columns that files define in more than one way, which are the only ones that can conflict.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the shell lists conflicts"))]
     pub fn varied_columns(&self) -> Vec<u32> {
         let (mut first, mut varied) =
             (vec![None; self.columns.len()], vec![false; self.columns.len()]);
-        for holder in self.holders(&self.columns).flatten() {
-            varied[holder.wanted] |= *first[holder.wanted].get_or_insert(holder.def) != holder.def;
+        for column_location in self.locations(&self.columns).flatten() {
+            varied[column_location.wanted] |= *first[column_location.wanted]
+                .get_or_insert(column_location.def)
+                != column_location.def;
         }
         self.columns
             .iter()

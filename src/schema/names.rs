@@ -4,6 +4,9 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
+use crate::error::Error;
+use crate::text::nearest;
+
 /// A name without its letter case.
 pub(crate) fn fold(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
@@ -16,6 +19,43 @@ pub(crate) fn fold(name: &str) -> Cow<'_, str> {
 /// What must be equal for two names to match.
 pub(super) fn key(name: &str, case_sensitive: bool) -> Cow<'_, str> {
     if case_sensitive { Cow::Borrowed(name) } else { fold(name) }
+}
+
+/// Finds the name that a user means: the one spelled exactly so, or else the only one that differs
+/// from it just in letter case. Every lookup of a typed name goes through this.
+pub(crate) struct NameIndex<'a> {
+    /// By folded name, each spelling and its position.
+    names: HashMap<Cow<'a, str>, Vec<(&'a str, usize)>>,
+    case_sensitive: bool,
+}
+
+impl<'a> NameIndex<'a> {
+    pub fn new(names: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut index = Self { names: HashMap::new(), case_sensitive: false };
+        for (position, name) in names.into_iter().enumerate() {
+            index.names.entry(fold(name)).or_default().push((name, position));
+        }
+        index
+    }
+
+    pub fn case_sensitive(self, case_sensitive: bool) -> Self {
+        Self { case_sensitive, ..self }
+    }
+
+    /// The position of the name that `typed` means.
+    pub fn find(&self, typed: &str) -> Option<usize> {
+        let alike = self.names.get(&*fold(typed))?;
+        let only = alike.first().filter(|_| alike.len() == 1 && !self.case_sensitive);
+        alike.iter().find(|(name, _)| *name == typed).or(only).map(|(_, position)| *position)
+    }
+
+    /// The same, or else an error that suggests the nearest names.
+    pub fn require(&self, typed: &str) -> Result<usize, Error> {
+        let names = self.names.values().flatten().map(|(name, _)| *name);
+        let unknown =
+            || Error::UnknownColumn { name: typed.to_owned(), nearest: nearest(typed, names) };
+        self.find(typed).ok_or_else(unknown)
+    }
 }
 
 const NONE: u32 = u32::MAX;
@@ -43,7 +83,7 @@ impl Matching {
         case_sensitive: bool,
     ) -> Self {
         let names: Vec<&str> = spellings.iter().map(|name| rename(name).unwrap_or(name)).collect();
-        let mut groups = Groups { ids: HashMap::with_capacity(names.len()), case_sensitive };
+        let mut groups = NameGroups { ids: HashMap::with_capacity(names.len()), case_sensitive };
         let group_of: Vec<u32> =
             names.iter().map(|name| groups.id(key(name, case_sensitive))).collect();
         let mut matching = Self { by_item: vec![NONE; names.len()], ..Self::default() };
@@ -158,12 +198,12 @@ impl Matching {
 }
 
 /// Numbers the sets of names that match.
-struct Groups<'a> {
+struct NameGroups<'a> {
     ids: HashMap<Cow<'a, str>, u32>,
     case_sensitive: bool,
 }
 
-impl<'a> Groups<'a> {
+impl<'a> NameGroups<'a> {
     fn id(&mut self, key: Cow<'a, str>) -> u32 {
         let next = self.ids.len() as u32;
         *self.ids.entry(key).or_insert(next)

@@ -112,15 +112,16 @@ pub(crate) struct PathValues {
 impl PathValues {
     /// The type in which every value, being text, reads back exactly as written.
     pub(super) fn natural_type(&self) -> DataType {
-        let reads_back = |data_type: &DataType| {
-            let back =
-                cast(&self.values, data_type).and_then(|typed| cast(&typed, &DataType::Utf8));
-            back.is_ok_and(|back| *back == *self.values)
-        };
         let has_values = self.values.null_count() < self.values.len();
         let typed = [DataType::Int64, DataType::Date32]
             .into_iter()
-            .find(|data_type| has_values && reads_back(data_type));
+            .find(|data_type| has_values && reads_back(&self.values, data_type));
         typed.unwrap_or(DataType::Utf8)
     }
+}
+
+/// Whether every value of `text` is exactly how `data_type` would print it.
+pub(crate) fn reads_back(text: &ArrayRef, data_type: &DataType) -> bool {
+    let back = cast(text, data_type).and_then(|typed| cast(&typed, text.data_type()));
+    back.is_ok_and(|back| *back == **text)
 }

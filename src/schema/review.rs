@@ -10,7 +10,7 @@ use super::type_names::children;
 use crate::error::{Error, Result};
 use crate::footer::DefId;
 use crate::notice::Notice;
-use crate::options::Options;
+use crate::schema::Options;
 use crate::text::nearest;
 
 impl Model {

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::Terms;
 use super::names::key;
-use crate::options::Options;
+use crate::schema::Options;
 
 #[derive(Debug)]
 pub(crate) struct Rules {

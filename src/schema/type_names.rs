@@ -107,14 +107,14 @@ pub(super) fn map(key: &Field, value: &Field) -> DataType {
 }
 
 /// A cursor over an option's value, which reads names and types.
-pub(crate) struct Words<'a> {
+pub(crate) struct OptionParser<'a> {
     rest: &'a str,
     depth: usize,
 }
 
 type Parsed<T> = Result<T, String>;
 
-impl<'a> Words<'a> {
+impl<'a> OptionParser<'a> {
     /// Reads all of `text` as items with commas between them.
     pub fn list<T>(text: &'a str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut words = Self { rest: text, depth: 0 };
@@ -187,7 +187,7 @@ impl<'a> Words<'a> {
                 return Err("a decimal needs its digits, as in decimal(10,2)".into());
             }
             ("timestamp", [_, zone]) => {
-                DataType::Timestamp(unit()?, Some(crate::options::zone(zone)?))
+                DataType::Timestamp(unit()?, Some(crate::text::parse_zone(zone)?))
             }
             ("timestamp" | "timestamptz" | "datetime", [] | [_]) => {
                 let zoned = word == "timestamptz" || self.eat_words("with time zone");
@@ -302,7 +302,7 @@ mod tests {
     use super::*;
 
     fn respell(text: &str) -> Parsed<String> {
-        Ok(Words::list(text, Words::data_type)?.iter().map(type_name).join("; "))
+        Ok(OptionParser::list(text, OptionParser::data_type)?.iter().map(type_name).join("; "))
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::type_names::children;
 use super::{Fit, MergedColumn};
 
 /// A column, or a field inside one, as one of its forms has it.
-pub(crate) struct Node<'a> {
+pub(crate) struct FieldNode<'a> {
     pub path: String,
     pub parent: Option<String>,
     pub table: &'a Field,
@@ -20,9 +20,9 @@ pub(crate) struct Node<'a> {
 
 impl MergedColumn {
     /// The fields of one of its forms, parents first. A form that cannot be read has none.
-    pub fn nodes(&self, form: usize) -> Vec<Node<'_>> {
-        let Ok((stored, fit)) = &self.forms[form].typed else { return Vec::new() };
-        let mut nodes = vec![Node {
+    pub fn nodes(&self, stored_type: usize) -> Vec<FieldNode<'_>> {
+        let Ok((stored, fit)) = &self.stored_types[stored_type].typed else { return Vec::new() };
+        let mut nodes = vec![FieldNode {
             path: self.field.name().clone(),
             parent: None,
             table: &self.field,
@@ -39,7 +39,7 @@ impl MergedColumn {
     }
 }
 
-impl<'a> Node<'a> {
+impl<'a> FieldNode<'a> {
     fn children(&self) -> Vec<Self> {
         let (table, stored) = (self.table.data_type(), self.stored.data_type());
         let child = |step: String, table: &'a Field, stored: &'a Field, fit, is_named| Self {

@@ -1,15 +1,19 @@
 //! Reads what a `FROM` item asks of marquetry.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, TableFactor, UnaryOperator, Value,
 };
 
-use crate::discover::{is_data_name, stem};
+use crate::discover::{is_data_name, is_text_file, stem};
 use crate::error::{Error, Result};
-use crate::schema::Words;
-use crate::table::Source;
+use crate::schema::OptionParser;
+use crate::table::TableSpec;
+use crate::text::{few, redact};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Function {
     Read,
     Files,
@@ -33,7 +37,7 @@ pub(crate) fn table_functions() -> impl Iterator<Item = &'static str> {
 }
 
 /// A call of one of our table functions. `FROM 'folder/'` is one of `read_parquet`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Hash)]
 pub(super) struct Call {
     pub function: Function,
     /// Locations, or the name of a table.
@@ -55,7 +59,7 @@ impl Call {
         let Some(args) = args else {
             let is_path = ident.value.contains('/')
                 || is_data_name(&ident.value)
-                || super::is_text_file(&ident.value);
+                || is_text_file(&ident.value);
             let is_location = match ident.quote_style {
                 Some('\'') => is_path || !is_table(name),
                 quote => quote.is_some() && is_path && !is_table(name),
@@ -93,34 +97,46 @@ impl Call {
         }))
     }
 
-    /// What its columns are qualified by, unless it has an alias.
-    pub fn table_name(&self) -> String {
-        match (self.function, &self.subjects[..]) {
-            (Function::Read, [only]) => stem(only).to_lowercase(),
-            _ => FUNCTIONS
-                .iter()
-                .find(|(_, function)| *function == self.function)
-                .map_or("", |(name, _)| name)
-                .to_owned(),
-        }
+    fn function_name(&self) -> &'static str {
+        FUNCTIONS
+            .iter()
+            .find(|(_, function)| *function == self.function)
+            .map_or("", |(name, _)| name)
     }
 
-    /// The table that the subject would be, if it is a table's name.
-    pub fn subject_table(&self) -> Option<ObjectName> {
+    /// What its columns are qualified by, unless it has an alias.
+    pub fn short_name(&self) -> TableReference {
+        TableReference::bare(match (self.function, &self.subjects[..]) {
+            (Function::Read, [only]) => stem(only).to_lowercase(),
+            _ => self.function_name().to_owned(),
+        })
+    }
+
+    /// The name of its scan. DataFusion takes scans of one name for equal, so it tells this call from
+    /// every other, though it shows no credentials and only a few locations.
+    pub fn scan_name(&self) -> String {
+        let subjects = few(self.subjects.iter().map(|subject| redact(subject)), ", ");
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(self);
+        format!("{}({subjects}) {hash:016x}", self.function_name())
+    }
+
+    /// The name of the table that the subject may be.
+    pub fn subject_table(&self) -> Option<TableReference> {
         let [only] = &self.subjects[..] else { return None };
         (self.function != Function::Read && !only.contains('/'))
-            .then(|| vec![Ident::with_quote('"', only.to_lowercase())].into())
+            .then(|| TableReference::bare(only.to_lowercase()))
     }
 
     /// The keys of `parquet_long`.
     pub fn keys(&self) -> Result<Vec<String>> {
         let text =
             self.options.iter().rfind(|(name, _)| name == "keys").map_or("", |(_, keys)| keys);
-        Words::list(text, Words::phrase).map_err(|problem| Error::option("keys", problem))
+        OptionParser::list(text, OptionParser::phrase)
+            .map_err(|problem| Error::option("keys", problem))
     }
 
     /// `base` with this call's options.
-    pub fn configure(&self, mut base: Source) -> Result<Source> {
+    pub fn configure(&self, mut base: TableSpec) -> Result<TableSpec> {
         let is_own = |name: &str| self.function == Function::Long && name == "keys";
         self.options
             .iter()

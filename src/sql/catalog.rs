@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
-use super::prepare::table_names;
-use super::{Session, is_text_file};
+use super::Session;
+use super::bind::table_names;
+use crate::discover::is_text_file;
 use crate::error::Result;
 use crate::table::{LiveTable, Snapshot};
 
@@ -22,8 +23,8 @@ impl Session {
             .await
             .ok();
         match table.as_ref().and_then(|table| table.downcast_ref::<LiveTable>()) {
-            Some(live) if !live.source.locations.iter().any(|location| is_text_file(location)) => {
-                live.look().await.map(Some)
+            Some(live) if !live.spec.locations.iter().any(|location| is_text_file(location)) => {
+                live.snapshot(&Arc::default()).await.map(Some)
             }
             _ => Ok(None),
         }
@@ -33,7 +34,7 @@ impl Session {
     pub(crate) async fn snapshot_at(&self, subject: Vec<String>) -> Result<Arc<Snapshot>> {
         match self.snapshot_of(&subject.concat()).await? {
             Some(snapshot) => Ok(snapshot),
-            None => self.source(subject).open(None).await,
+            None => self.spec(subject).open(None).await,
         }
     }
 
@@ -45,7 +46,7 @@ impl Session {
                 .table_provider(datafusion::common::TableReference::bare(name))
                 .now_or_never()?
                 .ok()?;
-            table.downcast_ref::<LiveTable>()?.latest()
+            Some(table.downcast_ref::<LiveTable>()?.latest()?.snapshot)
         };
         self.table_names().into_iter().filter_map(latest).collect()
     }

@@ -3,29 +3,27 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::catalog::TableProvider;
-use datafusion::common::TableReference;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan, ScalarUDF};
+use datafusion::common::{ParamValues, ScalarValue, TableReference};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement as PlanStatement};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, Query};
 
-use super::describe::describe;
-use super::list_length::ListLength;
-use super::plain::Plain;
-use super::prepare::{Opened, Opener};
-use super::register::install;
-use super::vector::ColumnVector;
-use super::{copy, direct, parse, sugar, summarize};
+use super::bind::{Width, bind};
+use super::commands::{copy, describe, described, summarize};
+use super::parse::{self, as_statement};
+use super::register::Extension;
 use crate::discover::Progress;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::functions::ColumnVector;
 use crate::notice::Notices;
-use crate::resources::Resources;
+use crate::optimizer::{Rules, snapshots_read_by};
+use crate::resources::{Resources, session_config};
+use crate::scan::MemoryBudget;
 use crate::settings::Settings;
-use crate::table::{LiveTable, MergedTable, Source, in_file_order};
+use crate::table::{LiveTable, TableSpec, unpacked_schema};
+use crate::text::parse_zone;
 
 /// Runs SQL over merged tables.
 ///
@@ -49,7 +47,7 @@ use crate::table::{LiveTable, MergedTable, Source, in_file_order};
 #[derive(Clone)]
 pub struct Session {
     context: SessionContext,
-    template: Source,
+    template: TableSpec,
 }
 
 impl Session {
@@ -60,16 +58,15 @@ impl Session {
 
     /// The DataFusion configuration that [`Self::new`] uses.
     pub fn config() -> SessionConfig {
-        // Larger batches than DataFusion's own spread the cost of each over more rows.
-        let config = SessionConfig::new().with_information_schema(true).with_batch_size(16 << 10);
-        // Enough for a path into a struct that is nested as deep as a file may be.
-        config.set_usize("datafusion.sql_parser.recursion_limit", 200)
+        session_config()
     }
 
-    /// A session on `context`, which it [registers](crate::register_with) with.
+    /// A session on `context`, which it [registers](crate::register_with) with. marquetry's rules then
+    /// apply to all of that context's plans.
     pub fn with(context: SessionContext, settings: Settings) -> Result<Self> {
-        let template = install(&context, settings)?;
-        own_functions().into_iter().for_each(|function| context.register_udf(function));
+        let template = Extension::new(settings).install(&context)?;
+        Rules::of(&context).iter().for_each(|rules| rules.apply_to_all_plans());
+        context.register_udf(ColumnVector::new().into());
         Ok(Self { context, template })
     }
 
@@ -94,120 +91,141 @@ impl Session {
         name: &str,
         locations: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<()> {
-        let source = self.source(locations.into_iter().map(Into::into).collect());
+        let spec = self.spec(locations.into_iter().map(Into::into).collect());
         self.context.register_table(
             TableReference::bare(name.to_lowercase()),
-            Arc::new(LiveTable::new(source)),
+            Arc::new(LiveTable::new(spec)),
         )?;
         Ok(())
     }
 
-    pub(crate) fn source(&self, locations: Vec<String>) -> Source {
-        Source { locations, ..self.template.clone() }
+    pub(crate) fn spec(&self, locations: Vec<String>) -> TableSpec {
+        TableSpec { locations, ..self.template.clone() }
     }
 
     /// Runs one statement. One that gives no result, such as `CREATE VIEW`, gives a stream with no
     /// columns. `Error::from` turns the stream's errors into this crate's.
     pub async fn sql(&self, sql: &str) -> Result<SendableRecordBatchStream> {
-        if let Some(query) = summarize::subject(sql) {
-            return Ok(once(summarize::summarize(Box::pin(self.run(&query)).await?).await?));
-        }
-        self.run(sql).await
+        self.sql_with(sql, Vec::<ScalarValue>::new()).await
     }
 
-    async fn run(&self, sql: &str) -> Result<SendableRecordBatchStream> {
-        let state = self.context.state();
-        let statement = parse::statement(&state, sql)?;
-        let opener = Opener { state: &state, template: &self.template, depth: 0 };
-        if let Some(query) = described(&statement)? {
-            let opened = opener.open(as_statement(query), sql).await?;
-            let schema =
-                match query_of(&opened.statement).and_then(|query| Plain::of(&opened, query)) {
-                    Some(Plain { snapshot, outputs: None, .. }) => {
-                        MergedTable::whole(Arc::clone(snapshot))?.schema()
-                    }
-                    Some(_) => self.physical_plan(&opened, sql).await?.schema(),
-                    None => Arc::clone(opened.plan().await?.schema().inner()),
-                };
-            return Ok(once(describe(&schema)?));
-        }
-        if let Statement::CopyTo(copy) = &statement {
-            let opened = opener.open(as_statement(copy::query(copy)?), sql).await?;
-            let rows = execute_stream(self.physical_plan(&opened, sql).await?, state.task_ctx())?;
-            return Ok(once(copy::write(copy, rows, opened.sources()?, &self.template).await?));
-        } else if matches!(&statement, Statement::Explain(explain) if matches!(*explain.statement, Statement::CopyTo(_)))
-        {
-            return Err(crate::Error::statement(
-                "COPY cannot be explained\n  hint: explain its query",
-            ));
-        }
-        let plan = self.physical_plan(&opener.open(statement, sql).await?, sql).await?;
-        Ok(execute_stream(plan, state.task_ctx())?)
-    }
-
-    async fn physical_plan(
+    /// Runs a statement with values for its placeholders: a list for `$1` and `$2`, or pairs for `$name`.
+    ///
+    /// ```
+    /// use datafusion::common::ScalarValue;
+    /// use futures::TryStreamExt;
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let sql = "SELECT event_id FROM 'sample/events' WHERE event_id < $1";
+    /// let rows = marquetry::Session::new()?.sql_with(sql, vec![ScalarValue::from(3)]).await?;
+    /// let batches: Vec<_> = rows.try_collect().await?;
+    /// assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 3);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn sql_with(
         &self,
-        opened: &Opened<'_>,
         sql: &str,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        if let Some(query) = query_of(&opened.statement)
-            && let Some(plan) = direct::plan(opened, query).await?
-        {
-            #[cfg(feature = "cluster")]
-            let plan = crate::cluster::spread(plan, opened.state).await?;
-            return Ok(plan);
+        parameters: impl Into<ParamValues>,
+    ) -> Result<SendableRecordBatchStream> {
+        match self.run(sql, &parameters.into(), Width::Packed).await? {
+            Outcome::Query(query) => Ok(query.execute_stream().await?),
+            Outcome::Done(batch) => Ok(Box::pin(RecordBatchStreamAdapter::new(
+                batch.schema(),
+                futures::stream::iter([Ok(batch)]),
+            ))),
         }
-        let mut logical = opened.plan().await?;
-        if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut logical {
-            view.definition = Some(sql.to_owned());
+    }
+
+    /// A statement's result as a `DataFrame`, to build on. A query runs when the frame is collected, over
+    /// the files that are there now, and `with_param_values` fills its placeholders. Any other statement
+    /// runs at once.
+    ///
+    /// DataFusion plans every column of a frame, so use [`Self::sql`] to select thousands.
+    ///
+    /// ```
+    /// use datafusion::prelude::{col, lit};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let events = marquetry::Session::new()?.frame("FROM 'sample/events'").await?;
+    /// assert_eq!(events.filter(col("clicks").gt_eq(lit(0)))?.count().await?, 300);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn frame(&self, sql: &str) -> Result<DataFrame> {
+        match self.run(sql, &ParamValues::List(Vec::new()), Width::Plain).await? {
+            Outcome::Query(query) => Ok(*query),
+            Outcome::Done(batch) => Ok(self.context.read_batch(batch)?),
         }
-        let (state, logical): (SessionState, _) =
-            self.context.execute_logical_plan(logical).await?.into_parts();
-        let plan = state.create_physical_plan(&logical).await?;
-        Ok(in_file_order(&plan).unwrap_or(plan))
+    }
+
+    async fn run(&self, sql: &str, parameters: &ParamValues, width: Width) -> Result<Outcome> {
+        let summarized = summarize::subject(sql);
+        let sql = summarized.as_deref().unwrap_or(sql);
+        let statement = parse::statement(&self.context.state_ref().read(), sql)?;
+        let plan = |statement, width| self.plan(statement, sql, parameters, width);
+        if summarized.is_some() {
+            let rows = plan(statement, Width::Packed).await?.execute_stream().await?;
+            return summarize::summarize(rows).await.map(Outcome::Done);
+        }
+        if let Some(query) = described(&statement)? {
+            let (state, plan) = plan(as_statement(query), Width::Packed).await?.into_parts();
+            let typed =
+                state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+            let schema = typed.schema().inner();
+            return describe(unpacked_schema(schema).as_ref().unwrap_or(schema)).map(Outcome::Done);
+        }
+        match &statement {
+            Statement::CopyTo(copy) => {
+                let query = plan(as_statement(copy::query(copy)?), Width::Packed).await?;
+                let sources = snapshots_read_by(query.logical_plan())?;
+                let budget = MemoryBudget::new(&self.context.runtime_env().memory_pool, 1);
+                copy::write(copy, query.execute_stream().await?, sources, &self.template, budget)
+                    .await
+                    .map(Outcome::Done)
+            }
+            Statement::Explain(explain) if matches!(*explain.statement, Statement::CopyTo(_)) => {
+                Err(Error::statement("COPY cannot be explained\n  hint: explain its query"))
+            }
+            _ => Ok(Outcome::Query(Box::new(plan(statement, width).await?))),
+        }
+    }
+
+    /// The one way from a statement to a plan. DataFusion carries out `CREATE`, `SET` and their like here.
+    async fn plan(
+        &self,
+        statement: Statement,
+        sql: &str,
+        parameters: &ParamValues,
+        width: Width,
+    ) -> Result<DataFrame> {
+        let mut plan =
+            Box::pin(bind(&self.context.state(), &self.template, statement, sql, width)).await?;
+        match &mut plan {
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                view.definition = Some(sql.to_owned())
+            }
+            LogicalPlan::Statement(PlanStatement::SetVariable(set))
+                if set.variable == "datafusion.execution.time_zone" =>
+            {
+                set.value = parse_zone(&set.value).map_err(Error::statement)?.to_string();
+            }
+            _ => {}
+        }
+        if !matches!(parameters, ParamValues::List(values) if values.is_empty()) {
+            plan = plan.with_param_values(parameters.clone())?;
+        }
+        Ok(self.context.execute_logical_plan(plan).await?)
     }
 }
 
-/// The scalar functions that a session adds, or has its own version of.
-pub(crate) fn own_functions() -> [ScalarUDF; 2] {
-    [ColumnVector::new().into(), ListLength::new().into()]
-}
-
-fn query_of(statement: &Statement) -> Option<&Query> {
-    match statement {
-        Statement::Statement(inner) => match &**inner {
-            ast::Statement::Query(query) => Some(query),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
-pub(super) fn as_statement(query: Box<Query>) -> Statement {
-    Statement::Statement(Box::new(ast::Statement::Query(query)))
-}
-
-/// The query whose columns a `DESCRIBE` asks for.
-fn described(statement: &Statement) -> Result<Option<Box<Query>>> {
-    let Statement::Statement(inner) = statement else { return Ok(None) };
-    Ok(match &**inner {
-        ast::Statement::ExplainTable { table_name, .. } => {
-            Some(sugar::select_all(sugar::table(table_name.clone()))?)
-        }
-        ast::Statement::Explain {
-            describe_alias: ast::DescribeAlias::Describe | ast::DescribeAlias::Desc,
-            statement,
-            ..
-        } => match &**statement {
-            ast::Statement::Query(query) => Some(query.clone()),
-            _ => None,
-        },
-        _ => None,
-    })
-}
-
-fn once(batch: RecordBatch) -> SendableRecordBatchStream {
-    Box::pin(RecordBatchStreamAdapter::new(batch.schema(), futures::stream::iter([Ok(batch)])))
+enum Outcome {
+    /// Rows that are still to be computed.
+    Query(Box<DataFrame>),
+    /// The result of one of our own commands.
+    Done(RecordBatch),
 }
 
 impl std::fmt::Debug for Session {

@@ -55,13 +55,16 @@ pub(crate) struct LocalFile {
 impl LocalFile {
     /// Opens whatever version is there.
     pub fn open(path: &Path) -> Result<Self, Fault> {
-        let file = File::open(path)?;
+        Self::new(File::open(path)?)
+    }
+
+    pub fn new(file: File) -> Result<Self, Fault> {
         Ok(Self { stamp: Stamp::of(&file.metadata()?), file })
     }
 
-    /// Opens a file seen before. One [`Self::verify`] after reading vouches for all that was read.
-    pub fn reopen(path: &Path, stamp: Stamp) -> Result<Self, Fault> {
-        Ok(Self { file: File::open(path)?, stamp })
+    /// One [`Self::verify`] after reading vouches for all that was read.
+    pub fn seen_before(file: File, stamp: Stamp) -> Self {
+        Self { file, stamp }
     }
 
     pub fn verify(&self) -> Result<(), Fault> {

@@ -3,25 +3,32 @@
 mod blocks;
 #[cfg(feature = "cloud")]
 mod cloud;
+mod confined;
 mod handle;
 mod local;
 mod object;
 mod remote;
 mod runtime;
+mod spill;
 mod stores;
 mod throttle;
 mod wrapping;
 
 pub(crate) use blocks::Blocks;
+pub(crate) use confined::ConfinedPath;
 pub(crate) use handle::Handle;
 pub(crate) use local::{LocalFile, Stamp};
 pub(crate) use object::Object;
 pub(crate) use remote::Remote;
 pub(crate) use runtime::{block_on, finish_in_background, spawn, wait_for_background};
-pub(crate) use stores::{Stores, is_web, redact, split_url};
+pub(crate) use spill::SpillSpace;
+pub(crate) use stores::{Stores, is_web, split_url};
 pub(crate) use wrapping::Wrapping;
 
 use crate::error::Error;
+
+/// The first and last bytes of a Parquet file.
+pub(crate) const MAGIC: &[u8] = b"PAR1";
 
 /// Why bytes could not be had.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -8,8 +8,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{Error as StoreError, ObjectMeta, ObjectStore};
 
+use super::Fault;
 use super::throttle::{MOST_REQUESTS, Throttle};
-use super::{Fault, redact};
+use crate::text::redact;
 
 const ATTEMPTS: u32 = 5;
 /// A listing is a chain of pages of 1,000 keys. Past this many keys it is split by folder.

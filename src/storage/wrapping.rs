@@ -51,8 +51,8 @@ impl Wrapping {
             reader.by_ref().take(most).read_to_end(bytes).map_err(|error| damaged(&error))
         };
         // Looking at the start first keeps a huge archive of something else from being unwrapped.
-        read(crate::footer::MAGIC.len() as u64, &mut bytes)?;
-        if bytes != crate::footer::MAGIC {
+        read(super::MAGIC.len() as u64, &mut bytes)?;
+        if bytes != super::MAGIC {
             return Err(Fault::Unreadable(
                 "it is compressed, and what is inside is not Parquet".to_owned(),
             ));

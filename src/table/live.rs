@@ -1,75 +1,118 @@
-//! A named table that each SQL statement sees afresh.
+//! A table that each query sees afresh.
 
-use std::sync::{Arc, OnceLock};
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::TableReference;
+use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as DataFusionResult;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
-use super::{MergedTable, Snapshot, Source};
-use crate::discover::Focus;
-use crate::error::Result;
+use super::{MergedTable, Snapshot, TableSpec};
+use crate::discover::PrefetchHint;
+use crate::error::{Error, Result};
+use crate::notice::Notices;
 use crate::storage::block_on;
 
-/// The SQL planner swaps this for a new snapshot. Whatever reaches it directly, such as the
-/// DataFrame API, gets one snapshot for good, since a provider's schema must not change.
+/// A [`MergedTable`] that lists its location again for each query, so new files and columns appear.
+///
+/// DataFusion plans synchronously, so planning waits while the files are listed.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use datafusion::prelude::SessionContext;
+/// use marquetry::MergedTable;
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let context = SessionContext::new();
+/// let events = MergedTable::builder("sample/events").build_live().await?;
+/// context.register_table("events", Arc::new(events))?;
+/// assert_eq!(context.table("events").await?.count().await?, 600);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
-pub(crate) struct LiveTable {
-    pub source: Source,
-    latest: Mutex<Option<Arc<Snapshot>>>,
-    pinned: OnceLock<Result<MergedTable>>,
+pub struct LiveTable {
+    pub(crate) spec: TableSpec,
+    /// Tells its scans from those of other tables at the same location.
+    id: usize,
+    latest: Mutex<Option<MergedTable>>,
 }
 
 impl LiveTable {
-    pub fn new(source: Source) -> Self {
-        Self { source, latest: Mutex::default(), pinned: OnceLock::new() }
+    /// A table that is first looked at when it is first used.
+    pub(crate) fn new(spec: TableSpec) -> Self {
+        static CREATED: AtomicUsize = AtomicUsize::new(0);
+        Self { spec, id: CREATED.fetch_add(1, Relaxed), latest: Mutex::default() }
     }
 
-    /// The location as it is now.
-    pub async fn look(&self) -> Result<Arc<Snapshot>> {
-        self.look_with(&Arc::default()).await
+    pub(crate) async fn open(spec: TableSpec) -> Result<Self> {
+        let table = Self::new(spec);
+        table.current().await.map(|_| table)
     }
 
-    /// The same, for a statement with this focus.
-    pub async fn look_with(&self, focus: &Arc<Focus>) -> Result<Arc<Snapshot>> {
-        let mut source = self.source.clone();
-        source.environment.focus = Arc::clone(focus);
-        let snapshot = source.open(self.latest().as_ref()).await?;
-        *self.latest.lock() = Some(Arc::clone(&snapshot));
-        Ok(snapshot)
+    /// The table as its location is now. Only new and changed footers are read.
+    pub async fn current(&self) -> Result<MergedTable> {
+        let table = self.look(&Arc::default()).await?;
+        table.snapshot.require_columns().map(|()| table)
+    }
+
+    /// What opening and scanning this table have skipped or changed.
+    pub fn notices(&self) -> &Notices {
+        &self.spec.environment.notices
+    }
+
+    /// The location as it is now, even if none of its files is sound.
+    pub(crate) async fn snapshot(&self, prefetch: &Arc<PrefetchHint>) -> Result<Arc<Snapshot>> {
+        Ok(self.look(prefetch).await?.snapshot)
     }
 
     /// The location as it was last seen.
-    pub fn latest(&self) -> Option<Arc<Snapshot>> {
+    pub(crate) fn latest(&self) -> Option<MergedTable> {
         self.latest.lock().clone()
     }
 
-    fn pinned(&self) -> Result<&MergedTable> {
-        let open = || MergedTable::whole(self.latest().map_or_else(|| block_on(self.look()), Ok)?);
-        self.pinned.get_or_init(open).as_ref().map_err(Clone::clone)
+    async fn look(&self, prefetch: &Arc<PrefetchHint>) -> Result<MergedTable> {
+        let (mut spec, earlier) = (self.spec.clone(), self.latest());
+        spec.environment.prefetch = Arc::clone(prefetch);
+        let snapshot = spec.open(earlier.as_ref().map(|table| &table.snapshot)).await?;
+        let unchanged = earlier.filter(|table| Arc::ptr_eq(&table.snapshot, &snapshot));
+        Ok(self
+            .latest
+            .lock()
+            .insert(unchanged.unwrap_or_else(|| MergedTable::of_moment(snapshot)))
+            .clone())
     }
 }
 
 #[async_trait]
 impl TableProvider for LiveTable {
-    /// A table that cannot be opened has no columns here, and its error comes with the scan.
+    /// The columns as they were last seen. A table that cannot be opened has none.
     fn schema(&self) -> SchemaRef {
-        self.pinned().map_or_else(|_| Arc::new(Schema::empty()), MergedTable::schema)
+        let table = self.latest().or_else(|| block_on(self.current()).ok());
+        table.map_or_else(|| Arc::new(Schema::empty()), |table| table.schema())
     }
 
     fn table_type(&self) -> TableType {
         TableType::Base
     }
 
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
-        self.pinned()?.supports_filters_pushdown(filters)
+    /// DataFusion puts this plan in the table's place, as it does with a view's. On a failure it calls
+    /// `scan` instead, which reports it.
+    fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
+        let table = block_on(self.current()).ok()?;
+        let name =
+            TableReference::bare(format!("{} #{}", table.snapshot.inventory.root.name, self.id));
+        let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None);
+        scan.and_then(LogicalPlanBuilder::build).ok().map(Cow::Owned)
     }
 
     async fn scan(
@@ -79,6 +122,10 @@ impl TableProvider for LiveTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        self.pinned()?.scan(state, projection, filters, limit).await
+        let (planned, table) = (self.latest().map(|table| table.schema()), self.current().await?);
+        if planned != Some(table.schema()) {
+            return Err(Error::Changed { file: table.snapshot.inventory.root.name.clone() }.into());
+        }
+        table.scan(state, projection, filters, limit).await
     }
 }

@@ -11,39 +11,29 @@ use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 
 use super::Snapshot;
-use super::scan::{self, Long};
 use crate::error::{Error, Result};
+use crate::scan::{self, LongForm};
 use crate::schema::{MergedColumn, brief_type, common_type};
-use crate::text::{few, nearest, option, option_name};
+use crate::text::{few, option, option_name};
 
 /// Keys, `name` and `value`: a row for each cell that is not NULL.
 pub(crate) struct LongTable {
     pub snapshot: Arc<Snapshot>,
     /// The keys, then the others in the type of `value`.
-    pub(super) columns: Arc<[Arc<MergedColumn>]>,
-    pub(super) long: Long,
+    pub columns: Arc<[Arc<MergedColumn>]>,
+    pub long: LongForm,
 }
 
 impl LongTable {
     /// Partition keys are keys too, as they are not cells of any file.
     pub fn new(snapshot: Arc<Snapshot>, keys: &[String]) -> Result<Self> {
         snapshot.require_columns()?;
-        let (model, options) = (&snapshot.model, &snapshot.source.options);
+        let (model, names) = (&snapshot.model, snapshot.model.name_index());
         let find = |key: &String| {
-            let named = |is_it: &dyn Fn(&str) -> bool| {
-                model.columns().iter().copied().find(|column| is_it(model.name(*column)))
-            };
-            let found =
-                named(&|name| name == key).or_else(|| named(&|name| options.same_name(name, key)));
-            found.ok_or_else(|| {
-                Error::option(
-                    "keys",
-                    Error::UnknownColumn {
-                        name: key.clone(),
-                        nearest: nearest(key, model.names()),
-                    },
-                )
-            })
+            names
+                .require(key)
+                .map(|at| model.columns()[at])
+                .map_err(|error| Error::option("keys", error))
         };
         let keys: Vec<u32> = keys
             .iter()
@@ -78,6 +68,7 @@ impl LongTable {
         }
         let own =
             [Field::new("name", DataType::Utf8View, false), Field::new("value", value_type, true)];
+        drop(names);
         let schema = Schema::new(
             key_columns
                 .iter()
@@ -86,7 +77,7 @@ impl LongTable {
                 .collect_vec(),
         );
         let columns: Arc<[_]> = columns.into_iter().map(Arc::new).collect();
-        Ok(Self { snapshot, long: Long::new(keys.len(), &columns, Arc::new(schema)), columns })
+        Ok(Self { snapshot, long: LongForm::new(keys.len(), &columns, Arc::new(schema)), columns })
     }
 }
 
@@ -160,6 +151,12 @@ impl TableProvider for LongTable {
         filters: &[Expr],
         _: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(scan::plan_long(self, state, projection, filters)?)
+        Ok(scan::plan_long(
+            self.snapshot.scan_input(),
+            (&self.columns, &self.long),
+            state,
+            projection,
+            filters,
+        )?)
     }
 }

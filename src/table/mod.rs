@@ -1,25 +1,18 @@
-//! The merged table as DataFusion sees it.
+//! Tables as DataFusion sees them: its `TableProvider`s, and the snapshot of files behind each.
 
 mod builder;
-mod grouping;
+mod folder;
 mod live;
 mod long;
+mod packed;
 mod provider;
-mod scan;
 mod snapshot;
-mod step;
-mod tuning;
 
 pub use builder::TableBuilder;
-pub(crate) use live::LiveTable;
+pub use folder::FolderSchema;
+pub use live::LiveTable;
 pub(crate) use long::LongTable;
+pub(crate) use packed::{PACKED, Pack, PackedOutput, PackedTable, unpack, unpacked_schema};
 pub use provider::MergedTable;
-pub(crate) use scan::{contradictions, files_with_nulls, in_file_order, shrunk};
-pub(crate) use snapshot::{Snapshot, Source};
-pub(crate) use tuning::Tuning;
-#[cfg(feature = "cluster")]
-pub(crate) use {
-    grouping::GroupByCodes,
-    scan::{Scan, Spreading, Task, take_in_metrics},
-    step::{Node, Operator, Step},
-};
+pub(crate) use provider::{merged_table_of, snapshot_of};
+pub(crate) use snapshot::{Snapshot, TableSpec};

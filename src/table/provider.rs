@@ -10,11 +10,12 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::{Snapshot, TableBuilder, scan};
+use super::{LongTable, PackedTable, Snapshot, TableBuilder};
 use crate::error::Result;
 use crate::notice::Notices;
-use crate::options::Options;
+use crate::scan;
 use crate::schema::MergedColumn;
+use crate::schema::Options;
 
 /// Parquet files as one table, however much they disagree.
 ///
@@ -42,6 +43,10 @@ pub struct MergedTable {
     pub(crate) snapshot: Arc<Snapshot>,
     /// Worked out when first needed, since a `Session` merges only the columns that a statement names.
     merged: Arc<OnceLock<Merged>>,
+    /// Whether it stands for its location at the time of a statement, and not for one that the user took.
+    pub(crate) is_of_moment: bool,
+    /// Whether scans make use of the snapshot's order.
+    pub(crate) uses_order: bool,
 }
 
 struct Merged {
@@ -73,7 +78,7 @@ impl MergedTable {
 
     /// The table as its location is now. Only new and changed footers are read.
     pub async fn refresh(&self) -> Result<Self> {
-        let snapshot = self.snapshot.source.open(Some(&self.snapshot)).await?;
+        let snapshot = self.snapshot.spec.open(Some(&self.snapshot)).await?;
         if Arc::ptr_eq(&snapshot, &self.snapshot) {
             Ok(self.clone())
         } else {
@@ -83,12 +88,12 @@ impl MergedTable {
 
     /// What opening and scanning this table have skipped or changed.
     pub fn notices(&self) -> &Notices {
-        &self.snapshot.source.environment.notices
+        &self.snapshot.spec.environment.notices
     }
 
     /// The options that it was opened with.
     pub fn options(&self) -> &Options {
-        &self.snapshot.source.options
+        &self.snapshot.spec.options
     }
 
     /// How many data files the table has, sound or not.
@@ -103,7 +108,11 @@ impl MergedTable {
 
     pub(crate) fn whole(snapshot: Arc<Snapshot>) -> Result<Self> {
         snapshot.require_columns()?;
-        Ok(Self { snapshot, merged: Arc::default() })
+        Ok(Self { is_of_moment: false, ..Self::of_moment(snapshot) })
+    }
+
+    pub(crate) fn of_moment(snapshot: Arc<Snapshot>) -> Self {
+        Self { snapshot, merged: Arc::default(), is_of_moment: true, uses_order: true }
     }
 
     /// A table of only `columns`, some of which `spelling` may give another letter case.
@@ -112,9 +121,8 @@ impl MergedTable {
         columns: &[u32],
         spelling: impl Fn(&str) -> Option<&'a str>,
     ) -> Result<Self> {
-        snapshot.require_columns()?;
         let merged = Arc::new(Merged::new(&snapshot, columns, spelling).into());
-        Ok(Self { snapshot, merged })
+        Ok(Self { merged, ..Self::whole(snapshot)? })
     }
 
     pub(crate) fn columns(&self) -> &[Arc<MergedColumn>] {
@@ -170,7 +178,10 @@ impl TableProvider for MergedTable {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let args = ScanArgs::default().with_projection(projection.map(Vec::as_slice));
-        Ok(scan::plan(self, state, args.with_filters(Some(filters)).with_limit(limit)).await?)
+        Ok(self
+            .scan_with_args(state, args.with_filters(Some(filters)).with_limit(limit))
+            .await?
+            .into_inner())
     }
 
     async fn scan_with_args<'a>(
@@ -178,6 +189,21 @@ impl TableProvider for MergedTable {
         state: &dyn Session,
         args: ScanArgs<'a>,
     ) -> DataFusionResult<ScanResult> {
-        Ok(scan::plan(self, state, args).await?.into())
+        let (Merged { columns, schema }, input) = (self.merged(), self.snapshot.scan_input());
+        let order = if self.uses_order { &self.snapshot.order[..] } else { &[] };
+        Ok(scan::plan(input, (columns, schema), order, state, args).await?.into())
     }
+}
+
+/// The merged table that `provider` is, or shows some columns of under the same names.
+pub(crate) fn merged_table_of(provider: &dyn TableProvider) -> Option<&MergedTable> {
+    provider
+        .downcast_ref()
+        .or_else(|| provider.downcast_ref().map(|packed: &PackedTable| &packed.view))
+}
+
+/// The files that `provider` reads, if it is one of ours.
+pub(crate) fn snapshot_of(provider: &dyn TableProvider) -> Option<&Arc<Snapshot>> {
+    let long = || provider.downcast_ref().map(|long: &LongTable| &long.snapshot);
+    merged_table_of(provider).map(|table| &table.snapshot).or_else(long)
 }

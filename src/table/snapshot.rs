@@ -1,26 +1,36 @@
 //! A location's files and columns at one moment.
 
 use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::compute::SortOptions;
+use datafusion::execution::runtime_env::RuntimeEnv;
 
 use crate::discover::{Environment, Inventory};
-use crate::error::{BadFile, Result};
+use crate::error::Result;
 use crate::notice::Notice;
-use crate::options::Options;
+use crate::scan::{ColumnLocations, ScanInput, SortKey};
+use crate::schema::Options;
 use crate::schema::{Contract, MergedColumn, Model, Partitions};
 use crate::text::count;
 
 /// Everything needed to open a table.
 #[derive(Clone, Default)]
-pub(crate) struct Source {
+pub(crate) struct TableSpec {
     pub locations: Vec<String>,
     pub options: Options,
+    /// The columns that each file is said to be sorted by.
+    pub order: Vec<(String, SortOptions)>,
     pub environment: Environment,
 }
 
 pub(crate) struct Snapshot {
-    pub source: Source,
-    pub inventory: Inventory,
-    pub model: Model,
+    pub spec: TableSpec,
+    pub inventory: Arc<Inventory>,
+    pub model: Arc<Model>,
+    /// The spec's order, by the columns' ids.
+    pub order: Vec<SortKey>,
+    pub taken_at: Instant,
 }
 
 pub(crate) struct Totals {
@@ -42,15 +52,27 @@ impl std::fmt::Display for Totals {
     }
 }
 
-impl Source {
+impl TableSpec {
+    /// The same, with the object stores that are registered in `runtime`.
+    pub fn with_stores_of(&self, runtime: &RuntimeEnv) -> Self {
+        let mut spec = self.clone();
+        spec.environment.stores.registry = Some(Arc::clone(&runtime.object_store_registry));
+        spec
+    }
+
     /// Looks at the location, and reads the footers that `earlier` and the cache do not know.
     pub async fn open(&self, earlier: Option<&Arc<Snapshot>>) -> Result<Arc<Snapshot>> {
-        let known = earlier.map(|snapshot| &snapshot.inventory);
+        let known = earlier.map(|snapshot| &*snapshot.inventory);
         let inventory =
             Inventory::take(&self.locations, &self.options, &self.environment, known).await?;
         if let Some(earlier) = earlier.filter(|earlier| inventory.repeats(&earlier.inventory)) {
             return Ok(Arc::clone(earlier));
         }
+        self.describe(Arc::new(inventory))
+    }
+
+    /// The table that the files of `inventory` make under these options.
+    pub fn describe(&self, inventory: Arc<Inventory>) -> Result<Arc<Snapshot>> {
         let paths = inventory.files.iter().map(|file| &*file.path);
         let partitions = match self.options.hive_partitioning {
             true => Partitions::parse(inventory.root.partition_suffix(), paths),
@@ -59,7 +81,14 @@ impl Source {
         let schemas = inventory.files.iter().map(|file| Some(file.summary().ok()?.schema));
         let model =
             Model::new(Arc::clone(&inventory.set), schemas, partitions, self.options.clone());
-        let snapshot = Snapshot { source: self.clone(), inventory, model };
+        let key = |(name, direction): &(String, _)| Ok((model.find(name)?, *direction));
+        let snapshot = Snapshot {
+            spec: self.clone(),
+            order: self.order.iter().map(key).collect::<Result<_>>()?,
+            inventory,
+            model: Arc::new(model),
+            taken_at: Instant::now(),
+        };
         for notice in snapshot.model.review_options(&|file| snapshot.file_name(file))? {
             snapshot.notify(notice);
         }
@@ -78,11 +107,20 @@ impl Source {
 impl Snapshot {
     /// A file's path as the user would type it.
     pub fn file_name(&self, file: u32) -> String {
-        self.inventory
-            .files
-            .get(file as usize)
-            .map(|file| self.inventory.shown(file))
-            .unwrap_or_default()
+        self.inventory.file_name(file)
+    }
+
+    pub fn scan_input(&self) -> ScanInput {
+        let TableSpec { options, environment, .. } = &self.spec;
+        ScanInput {
+            inventory: Arc::clone(&self.inventory),
+            locations: ColumnLocations::InModel(Arc::clone(&self.model)),
+            on_bad_value: options.on_bad_value,
+            on_bad_file: options.on_bad_file,
+            anonymous: options.anonymous,
+            notices: environment.notices.clone(),
+            progress: Arc::clone(&environment.progress),
+        }
     }
 
     pub fn merge(&self, columns: &[u32]) -> Vec<MergedColumn> {
@@ -92,7 +130,7 @@ impl Snapshot {
     /// Fails if no file is sound. A statement would otherwise fail on its first column's name.
     pub fn require_columns(&self) -> Result<()> {
         match self.model.schemas.is_empty() {
-            true => Err(self.bad_files(0..self.inventory.files.len() as u32)),
+            true => Err(self.inventory.bad_files(0..self.inventory.files.len() as u32)),
             false => Ok(()),
         }
     }
@@ -117,26 +155,7 @@ impl Snapshot {
     }
 
     pub fn notify(&self, notice: Notice) {
-        self.source.environment.notices.push(notice);
-    }
-
-    /// Those of `files` whose footers cannot be read.
-    pub fn unreadable(&self, files: impl IntoIterator<Item = u32>) -> Vec<BadFile> {
-        let files = files.into_iter().map(|file| &self.inventory.files[file as usize]);
-        let bad = files.filter_map(|file| Some((file, file.summary().err()?)));
-        bad.map(|(file, problem)| BadFile {
-            path: file.path.to_string(),
-            problem: problem.to_owned(),
-        })
-        .collect()
-    }
-
-    /// The error for a query that needs `files`, some of which are bad.
-    pub fn bad_files(&self, files: impl IntoIterator<Item = u32>) -> crate::Error {
-        crate::Error::BadFiles {
-            location: self.inventory.root.name.clone(),
-            files: self.unreadable(files),
-        }
+        self.spec.environment.notices.push(notice);
     }
 }
 
@@ -151,10 +170,10 @@ impl std::fmt::Debug for Snapshot {
 }
 
 /// A location may hold a signature, which must not reach a log.
-impl std::fmt::Debug for Source {
+impl std::fmt::Debug for TableSpec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list()
-            .entries(self.locations.iter().map(|location| crate::storage::redact(location)))
+            .entries(self.locations.iter().map(|location| crate::text::redact(location)))
             .finish()
     }
 }

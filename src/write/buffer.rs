@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use itertools::Itertools;
 
-use crate::table::shrunk;
+use crate::batches::shrunk;
 
 /// What an array takes besides its values.
 const ARRAY_BYTES: usize = 200;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use datafusion::execution::memory_pool::MemoryReservation;
 use indexmap::IndexMap;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{
@@ -19,6 +20,7 @@ use super::layout::ONE_FILE;
 use super::partitions::Keys;
 use super::{Problem, Staged, WriteOptions, problem};
 use crate::footer::{Interner, footer_range, skim};
+use crate::scan::MemoryBudget;
 use crate::storage::LocalFile;
 
 const GROUP_ROWS: usize = 1 << 20;
@@ -28,6 +30,8 @@ const GROUP_BYTES: usize = 32 << 20;
 const GROUP_BYTES_PER_COLUMN: usize = 4 << 10;
 /// How many row groups' worth all partitions together may hold back.
 const GROUPS_IN_MEMORY: usize = 3;
+/// Held rows, and the copies made to encode them, stay within about a third of the memory limit.
+const GROUPS_PER_LIMIT: u64 = 16;
 /// Unfinished files keep metadata for each of their column chunks, at about this many bytes each.
 const CHUNK_METADATA_BYTES: usize = 1500;
 /// The format counts row groups in 16 bits.
@@ -49,6 +53,8 @@ struct Dataset<'a> {
     partitions: IndexMap<String, Partition>,
     group_bytes: usize,
     memory: usize,
+    budget: MemoryBudget,
+    reservation: MemoryReservation,
     batches: usize,
     /// The bytes that went into row groups, and those that came out.
     compression: (u64, u64),
@@ -65,6 +71,7 @@ pub(super) fn write(
     schema: &Schema,
     keys: Keys,
     options: &WriteOptions,
+    budget: MemoryBudget,
     batches: &mut dyn Iterator<Item = Result<RecordBatch, Problem>>,
 ) -> Result<Staged, Problem> {
     let plain = |error: ParquetError| match error {
@@ -79,8 +86,12 @@ pub(super) fn write(
             .map_err(plain)?,
         partitions: IndexMap::new(),
         group_bytes: (keys.stored.len() * GROUP_BYTES_PER_COLUMN)
-            .clamp(GROUP_BYTES, 8 * GROUP_BYTES),
+            .clamp(GROUP_BYTES, 8 * GROUP_BYTES)
+            .min((budget.limit / GROUPS_PER_LIMIT) as usize)
+            .max(1),
         memory: 0,
+        reservation: budget.reservation("marquetry writer"),
+        budget,
         batches: 0,
         compression: (1, 1),
         id: unique_id(),
@@ -124,7 +135,11 @@ impl Dataset<'_> {
                 rows.slice(0, fitting)
             })?;
             self.memory += buffer.memory;
-            if buffer.bytes >= room || buffer.rows == GROUP_ROWS {
+            let (is_full, encoded) =
+                (buffer.bytes >= room || buffer.rows == GROUP_ROWS, buffer.bytes);
+            let needed = self.budget.require(&self.reservation, (self.memory + encoded) as u64);
+            needed.map_err(|error| ParquetError::External(error.into()))?;
+            if is_full {
                 self.flush(at)?;
             }
             if fitting == rows.num_rows() {
@@ -274,7 +289,7 @@ impl Dataset<'_> {
                 None,
             );
             let mut file = File::create(self.staging.join(name))?;
-            std::io::Write::write_all(&mut file, crate::footer::MAGIC)?;
+            std::io::Write::write_all(&mut file, crate::storage::MAGIC)?;
             ParquetMetaDataWriter::new(file, &ParquetMetaData::new(about, groups)).finish()?;
             self.staged.paths.push(name.to_owned());
         }

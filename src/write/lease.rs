@@ -17,11 +17,11 @@ const BEAT: Duration = Duration::from_secs(1);
 const SILENT_BEATS: u32 = 5;
 
 pub(super) struct Lease {
-    held: Arc<Held>,
+    held: Arc<LockState>,
     heart: SpawnedTask<()>,
 }
 
-struct Held {
+struct LockState {
     remote: Arc<Remote>,
     key: Path,
     id: String,
@@ -29,7 +29,7 @@ struct Held {
     state: Mutex<(u64, Option<UpdateVersion>)>,
 }
 
-impl Held {
+impl LockState {
     /// Fails with [`BUSY`] if another writer has the lock.
     async fn renew(&self) -> Result<(), Fault> {
         let mut state = self.state.lock().await;
@@ -74,7 +74,7 @@ impl Held {
 
 impl Lease {
     pub async fn take(remote: Arc<Remote>, key: Path, id: String) -> Result<Self, Fault> {
-        let held = Arc::new(Held { remote, key, id, state: Mutex::new((0, None)) });
+        let held = Arc::new(LockState { remote, key, id, state: Mutex::new((0, None)) });
         let first = held.look().await?;
         for _ in first.iter().flat_map(|_| 0..SILENT_BEATS) {
             tokio::time::sleep(BEAT).await;

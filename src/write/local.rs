@@ -1,33 +1,27 @@
 //! A local destination: staged beside it, and swapped in with one rename.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
 
 use super::layout::{BUSY, EXISTS, ONE_FILE, keeps_partitions, may_replace};
 use super::{Problem, Staged, problem};
+use crate::discover::{is_half_swapped, set_aside, successor_note, work_folder};
 
-/// The hidden folder beside `destination` that holds its lock and its staging.
-fn workshop(destination: &Path) -> PathBuf {
-    destination.with_file_name(format!(
-        ".{}.marquetry",
-        destination.file_name().unwrap_or_default().display()
-    ))
-}
-
-/// Where a destination's old data waits, on a file system that needs two renames to swap it.
-pub(crate) fn set_aside(destination: &Path) -> PathBuf {
-    workshop(destination).join("old")
-}
+/// Beyond this many files, flushing their whole file system once is quicker than flushing each.
+const MANY_FILES: usize = 64;
 
 /// The sole right to write to a destination. Dropping it clears the staging.
 pub(super) struct Claim {
     destination: PathBuf,
     is_file: bool,
     overwrite: bool,
+    /// How many of the folders above it did not exist.
+    new_folders: usize,
     /// The system lets go of the lock however the process ends.
     _lock: File,
 }
@@ -37,7 +31,15 @@ impl Claim {
         if destination.file_name().is_none() {
             return Err("it is the root folder".to_owned());
         }
-        let claim = Self { _lock: lock(&workshop(&destination))?, destination, is_file, overwrite };
+        let new_folders =
+            destination.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
+        let claim = Self {
+            _lock: lock(&work_folder(&destination))?,
+            destination,
+            is_file,
+            overwrite,
+            new_folders,
+        };
         claim.clear().map_err(problem)?;
         claim.old_files()?;
         fs::DirBuilder::new()
@@ -55,19 +57,32 @@ impl Claim {
     }
 
     pub fn staging(&self) -> PathBuf {
-        workshop(&self.destination).join("new")
+        work_folder(&self.destination).join("new")
     }
 
     /// Removes staging, this writer's or a killed one's, and puts back old data that was set aside.
     fn clear(&self) -> io::Result<()> {
-        let aside = set_aside(&self.destination);
-        if aside.exists() && !self.destination.exists() {
-            fs::rename(&aside, &self.destination)?;
+        let (aside, destination) = (set_aside(&self.destination), &self.destination);
+        // A rename replaces an empty folder, and fails on one that has been written to since.
+        if is_half_swapped(destination) {
+            fs::rename(&aside, destination).map_err(|error| {
+                io::Error::other(format!(
+                    "a write to it was cut off, and its earlier files wait in {} ({error})\n  hint: move them back, or delete them",
+                    aside.display()
+                ))
+            })?;
         }
-        [aside, self.staging()].iter().try_for_each(|folder| match fs::remove_dir_all(folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        })
+        let removed = [
+            fs::remove_dir_all(aside),
+            fs::remove_dir_all(self.staging()),
+            fs::remove_file(successor_note(destination)),
+        ];
+        removed
+            .into_iter()
+            .filter(|outcome| {
+                !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            })
+            .collect()
     }
 
     /// The paths in the destination, provided that they may be replaced.
@@ -100,52 +115,73 @@ impl Claim {
         let old = self.old_files()?;
         keeps_partitions(&old, staged)?;
         let new = if self.is_file { self.staging().join(ONE_FILE) } else { self.staging() };
-        let swap = || {
+        let publish = || {
             if let Ok(existing) = self.destination.metadata() {
                 fs::set_permissions(&new, existing.permissions())?;
-                // Old data goes only once the new would outlast a power cut.
-                sync_tree(&new)?;
             }
-            match fs::rename(&new, &self.destination) {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists
-                    ) && self.overwrite =>
-                {
-                    self.exchange(&new)
-                }
-                outcome => outcome,
-            }
+            // The user's next step may be to delete the source, so the files must outlast a power cut.
+            if staged.paths.len() > MANY_FILES { sync_file_system(&new) } else { sync_tree(&new) }?;
+            self.rename(&new)?;
+            // Folders above it may have been made for this write too.
+            self.destination
+                .ancestors()
+                .skip(1)
+                .take(1 + self.new_folders)
+                .try_for_each(|folder| File::open(folder)?.sync_all())
         };
-        swap().map_err(problem)
+        publish().map_err(problem)
+    }
+
+    fn rename(&self, new: &Path) -> io::Result<()> {
+        // A plain rename would replace a file that has appeared since the last look.
+        if self.is_file && !self.overwrite {
+            match renameat_with(CWD, new, CWD, &self.destination, RenameFlags::NOREPLACE) {
+                Err(Errno::EXIST) => return Err(io::Error::other(EXISTS)),
+                Ok(()) => return Ok(()),
+                Err(_not_supported) => {}
+            }
+        }
+        match fs::rename(new, &self.destination) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists
+                ) && self.overwrite =>
+            {
+                self.exchange(new)
+            }
+            outcome => outcome,
+        }
     }
 
     fn exchange(&self, new: &Path) -> io::Result<()> {
         if renameat_with(CWD, new, CWD, &self.destination, RenameFlags::EXCHANGE).is_err() {
+            let mut note = File::create(successor_note(&self.destination))?;
+            note.write_all(new.metadata()?.ino().to_string().as_bytes())?;
+            note.sync_all()?;
             fs::rename(&self.destination, set_aside(&self.destination))?;
             fs::rename(new, &self.destination)?;
         }
-        self.destination.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+        Ok(())
     }
 }
 
 impl Drop for Claim {
     /// What cannot be removed now is removed by the next writer.
     fn drop(&mut self) {
-        let workshop = workshop(&self.destination);
+        let work_folder = work_folder(&self.destination);
         _ = self
             .clear()
-            .and_then(|()| fs::remove_file(workshop.join("lock")))
-            .and_then(|()| fs::remove_dir(workshop));
+            .and_then(|()| fs::remove_file(work_folder.join("lock")))
+            .and_then(|()| fs::remove_dir(work_folder));
     }
 }
 
-fn lock(workshop: &Path) -> Result<File, Problem> {
-    let path = workshop.join("lock");
-    let file = fs::create_dir_all(workshop)
+fn lock(work_folder: &Path) -> Result<File, Problem> {
+    let path = work_folder.join("lock");
+    let file = fs::create_dir_all(work_folder)
         .and_then(|()| File::create(&path))
-        .map_err(|error| format!("cannot stage in {}: {error}", workshop.display()))?;
+        .map_err(|error| format!("cannot stage in {}: {error}", work_folder.display()))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => Err(BUSY.to_owned()),
         Err(TryLockError::Error(error)) => Err(problem(error)),
@@ -178,4 +214,11 @@ fn sync_tree(path: &Path) -> io::Result<()> {
         fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
     }
     File::open(path)?.sync_all()
+}
+
+fn sync_file_system(path: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::syncfs(File::open(path)?)?);
+    #[cfg(not(target_os = "linux"))]
+    sync_tree(path)
 }

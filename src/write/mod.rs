@@ -24,17 +24,16 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use tokio::sync::mpsc;
 
-pub(crate) use self::local::set_aside;
 pub(crate) use self::options::FileKind;
 pub use self::options::WriteOptions;
 use crate::discover::is_remote;
 use crate::error::{Error, Result};
-use crate::storage::redact;
-use crate::table::{Snapshot, Source};
+use crate::optimizer::bound_batches;
+use crate::resources::Resources;
+use crate::scan::MemoryBudget;
+use crate::table::{MergedTable, Snapshot, TableSpec};
+use crate::text::redact;
 use crate::text::{count, size};
-
-/// The folder that a destination holds while it is half published.
-pub(crate) const PUBLISHING: &str = "_marquetry_publishing";
 
 /// What a write published.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -80,7 +79,7 @@ enum Destination {
     Remote(remote::Claim),
 }
 
-pub(crate) struct Job<'a> {
+pub(crate) struct WriteJob<'a> {
     pub destination: &'a str,
     pub options: WriteOptions,
     /// The tables that the rows come from, which the write must not touch.
@@ -88,10 +87,11 @@ pub(crate) struct Job<'a> {
     /// How many rows there must be, if that is known from elsewhere.
     pub expected_rows: Option<u64>,
     /// For its stores.
-    pub template: &'a Source,
+    pub template: &'a TableSpec,
+    pub budget: MemoryBudget,
 }
 
-impl Job<'_> {
+impl WriteJob<'_> {
     /// Writes all of `rows`, or leaves the destination as it was. Dropping the future does the same.
     pub async fn run(self, rows: SendableRecordBatchStream) -> Result<Written> {
         let outcome = self.stage_and_publish(rows).await;
@@ -103,8 +103,13 @@ impl Job<'_> {
         let name = redact(self.destination);
         let failed = |problem: Problem| Error::Write { destination: name.clone(), problem };
         let kind = FileKind::of(self.destination, &self.options).map_err(failed)?;
-        let keys = partitions::Keys::find(&rows.schema(), &self.options.partition_by)?;
         let address = layout::address(self.destination).map_err(failed)?;
+        let folder = match kind {
+            None => &address,
+            Some(FileKind::Parquet) => address.rsplit_once('/').map_or("", |(folder, _)| folder),
+            Some(_) => "",
+        };
+        let keys = partitions::Keys::find(&rows.schema(), &self.options.partition_by, folder)?;
         if let Some(source) = self.sources.iter().find(|source| source.inventory.overlaps(&address))
         {
             return Err(failed(format!(
@@ -126,7 +131,8 @@ impl Job<'_> {
 
         // The writer's thread owns the claim, so that staging is cleared only once it has stopped.
         let (sender, mut batches) = mpsc::channel::<Option<RecordBatch>>(4);
-        let (schema, options) = (rows.schema(), std::mem::take(&mut self.options));
+        let (schema, options, budget) =
+            (rows.schema(), std::mem::take(&mut self.options), self.budget);
         let writer = SpawnedTask::spawn_blocking(move || {
             let folder: PathBuf = match &destination {
                 Destination::Local(claim) => claim.staging(),
@@ -137,9 +143,15 @@ impl Job<'_> {
                 batches.blocking_recv().ok_or("it was stopped".to_owned()).transpose()
             });
             let staged = match kind {
-                Some(FileKind::Parquet) | None => {
-                    dataset::write(&folder, kind.is_some(), &schema, keys, &options, &mut batches)
-                }
+                Some(FileKind::Parquet) | None => dataset::write(
+                    &folder,
+                    kind.is_some(),
+                    &schema,
+                    keys,
+                    &options,
+                    budget,
+                    &mut batches,
+                ),
                 Some(kind) => text::write(&folder, kind, &schema, &mut batches),
             };
             staged.map(|staged| (staged, destination))
@@ -183,7 +195,7 @@ impl Job<'_> {
     }
 }
 
-impl crate::MergedTable {
+impl MergedTable {
     /// Writes a copy of the table with one schema, all or nothing. Unless `options` name other keys,
     /// it keeps the table's partitions.
     ///
@@ -201,7 +213,7 @@ impl crate::MergedTable {
     /// # }
     /// ```
     pub async fn compact(&self, destination: &str, options: WriteOptions) -> Result<Written> {
-        self.compact_in(&crate::Resources::default().context()?.state(), destination, options).await
+        self.compact_in(&Resources::default().context()?.state(), destination, options).await
     }
 
     /// [`compact`](Self::compact), within the threads and memory of a context.
@@ -221,10 +233,21 @@ impl crate::MergedTable {
                     .collect(),
             );
         }
-        let plan = options.sorted(self.scan(state, None, &[], None).await?)?;
+        for (name, _) in &options.sort_by {
+            let key = &self.columns()[options::column(&self.schema(), name)?];
+            key.turned_to_text().try_for_each(|turned| Err(turned.misused()))?;
+        }
+        // A declared order would give several streams, and the files' order is wanted here.
+        let mut table = self.clone();
+        table.uses_order = false;
+        let mut plan = options.sorted(table.scan(state, None, &[], None).await?)?;
+        if !options.sort_by.is_empty() {
+            plan = bound_batches(plan, state.config_options())?;
+        }
+        let budget = MemoryBudget::new(&state.runtime_env().memory_pool, 1);
         let rows = datafusion::physical_plan::execute_stream(plan, state.task_ctx())?;
         let (sources, expected_rows) = (vec![Arc::clone(snapshot)], Some(snapshot.totals().rows));
-        Job { destination, options, sources, expected_rows, template: &snapshot.source }
+        WriteJob { destination, options, sources, expected_rows, template: &snapshot.spec, budget }
             .run(rows)
             .await
     }

@@ -13,9 +13,9 @@ use parquet::basic::Compression;
 use super::Problem;
 use crate::discover::is_data_name;
 use crate::error::{Error, Result};
-use crate::options::flag;
-use crate::schema::{Words, fold};
-use crate::table::in_file_order;
+use crate::scan::hints::in_file_order;
+use crate::schema::flag;
+use crate::schema::{NameIndex, OptionParser};
 use crate::text::{nearest, parse_size, suggestion};
 
 /// How [`MergedTable::compact`](crate::MergedTable::compact) and `COPY ... TO` write.
@@ -56,7 +56,7 @@ impl Default for WriteOptions {
 impl WriteOptions {
     /// Sets the option called `name` from its text form.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let sort_key = |words: &mut Words| {
+        let sort_key = |words: &mut OptionParser| {
             Ok((words.name()?, !words.eat_words("asc") && words.eat_words("desc")))
         };
         let outcome = match &*name.to_lowercase() {
@@ -66,10 +66,9 @@ impl WriteOptions {
             "codec" | "compression" | "format.compression" => {
                 codec(value).map(|codec| self.codec = codec)
             }
-            "partition_by" => {
-                Words::list(value, Words::phrase).map(|keys| self.partition_by = Some(keys))
-            }
-            "sort_by" => Words::list(value, sort_key).map(|keys| self.sort_by = keys),
+            "partition_by" => OptionParser::list(value, OptionParser::phrase)
+                .map(|keys| self.partition_by = Some(keys)),
+            "sort_by" => OptionParser::list(value, sort_key).map(|keys| self.sort_by = keys),
             _ => Err(format!(
                 "there is no such option for writing{}",
                 suggestion(&nearest(name, ["overwrite", "write_metadata", "file_size", "codec"]))
@@ -105,14 +104,7 @@ impl WriteOptions {
 
 /// The place of the column that a user calls `name`.
 pub(super) fn column(schema: &Schema, name: &str) -> Result<usize> {
-    let names = || schema.fields().iter().map(|field| field.name().as_str());
-    let found = names()
-        .position(|own| own == name)
-        .or_else(|| names().position(|own| fold(own) == fold(name)));
-    found.ok_or_else(|| Error::UnknownColumn {
-        name: name.to_owned(),
-        nearest: nearest(name, names()),
-    })
+    NameIndex::new(schema.fields().iter().map(|field| field.name().as_str())).require(name)
 }
 
 fn codec(text: &str) -> Result<Compression, String> {
@@ -148,7 +140,8 @@ impl FileKind {
             Some("csv") => Some(Self::Csv),
             Some("json" | "jsonl" | "ndjson") => Some(Self::JsonLines),
             Some(other)
-                if other != "parquet" && (format.is_some() || crate::sql::is_text_file(&name)) =>
+                if other != "parquet"
+                    && (format.is_some() || crate::discover::is_text_file(&name)) =>
             {
                 return Err("only Parquet, CSV and JSON lines can be written\n  hint: for others, use --format and send the output to a file".to_owned());
             }

@@ -1,16 +1,21 @@
 //! Sorts rows into `key=value` folders.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::kernels::cmp::distinct;
+use arrow::util::display::array_value_to_string;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, Scalar, StringArray, UInt32Array};
 use arrow::compute::{cast, partition, take_record_batch};
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::options::column;
 use super::{Problem, problem};
+use crate::discover::partition_suffix;
 use crate::error::{Error, Result};
-use crate::schema::{NULL_FOLDER, brief_type};
+use crate::schema::{Cast, Loss, NULL_FOLDER, Partitions, brief_type, fold, reads_back};
 
 /// Everything that could mean something to a path, a URL or a glob is escaped.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -25,19 +30,31 @@ pub(super) struct Keys {
     keys: Vec<(usize, String)>,
     /// The columns that go into the files.
     pub stored: Vec<usize>,
+    /// The columns that the destination's own folders give a value.
+    fixed: Vec<FixedKey>,
 }
 
 impl Keys {
-    pub fn find(schema: &Schema, names: &Option<Vec<String>>) -> Result<Self> {
-        let columns: Vec<usize> = names
-            .iter()
-            .flatten()
-            .map(|name| column(schema, name))
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .unique()
-            .collect();
-        let stored = (0..schema.fields().len()).filter(|at| !columns.contains(at)).collect_vec();
+    /// The keys called `names`, for a write into `folder`. One that `folder` already ends in gets no second folder.
+    pub fn find(schema: &Schema, names: &Option<Vec<String>>, folder: &str) -> Result<Self> {
+        let named: Vec<usize> =
+            names.iter().flatten().map(|name| column(schema, name)).try_collect()?;
+        let stored = (0..schema.fields().len()).filter(|at| !named.contains(at)).collect_vec();
+        let name_of = |at: &usize| schema.field(*at).name();
+        // A reader would take the two for one column, and keep only the stored values.
+        let hides = |(key, other): &(&usize, &usize)| fold(name_of(key)) == fold(name_of(other));
+        if let Some((key, other)) = named.iter().cartesian_product(&stored).find(hides) {
+            let (key, other) = (name_of(key), name_of(other));
+            return Err(Error::option(
+                "partition_by",
+                format!(
+                    "the key \"{key}\" and the column \"{other}\" would be read as one\n  hint: give one of them another name"
+                ),
+            ));
+        }
+        let fixed = FixedKey::all(schema, folder);
+        let columns =
+            named.into_iter().unique().filter(|at| !fixed.iter().any(|key| key.column == *at));
         let key = |at: usize| {
             let field = schema.field(at);
             if field.data_type().is_nested()
@@ -65,14 +82,20 @@ impl Keys {
         };
         match stored.is_empty() {
             true => Err(Error::option("partition_by", "it leaves no column for the files")),
-            false => Ok(Self { keys: columns.into_iter().map(key).try_collect()?, stored }),
+            false => Ok(Self { keys: columns.map(key).try_collect()?, stored, fixed }),
         }
     }
 
     /// The stored columns of `batch` by folder, each with a slash at its end.
     pub fn split(&self, batch: &RecordBatch) -> Result<Vec<(String, RecordBatch)>, Problem> {
+        self.fixed.iter().try_for_each(|key| key.check(batch))?;
         if self.keys.is_empty() {
-            return Ok(vec![(String::new(), batch.clone())]);
+            let stored = if self.stored.len() < batch.num_columns() {
+                batch.project(&self.stored).map_err(problem)?
+            } else {
+                batch.clone()
+            };
+            return Ok(vec![(String::new(), stored)]);
         }
         let texts: Vec<ArrayRef> = self
             .keys
@@ -105,5 +128,51 @@ impl Keys {
             .map_err(problem),
         };
         folders.into_iter().map(|(folder, runs)| Ok((folder, rows(runs)?))).collect()
+    }
+}
+
+/// A column whose value a `key=value` folder at the end of the destination gives.
+struct FixedKey {
+    column: usize,
+    value: Option<String>,
+}
+
+impl FixedKey {
+    fn all(schema: &Schema, folder: &str) -> Vec<Self> {
+        let folder = format!("{folder}/");
+        let partitions = Partitions::parse(partition_suffix(&folder), [""].into_iter());
+        let of_key = |(key, value): (&str, Option<&str>)| {
+            let columns = schema.fields().iter().positions(|field| fold(field.name()) == fold(key));
+            columns.map(|column| Self { column, value: value.map(str::to_owned) }).collect_vec()
+        };
+        partitions.of_file(0).flat_map(of_key).collect()
+    }
+
+    /// Refuses a row that has another value than the folder. Any time of a day agrees with that day.
+    fn check(&self, batch: &RecordBatch) -> Result<(), Problem> {
+        let text: ArrayRef = Arc::new(StringArray::from(vec![self.value.clone()]));
+        let mut values = Arc::clone(batch.column(self.column));
+        if matches!(values.data_type(), DataType::Timestamp(..))
+            && reads_back(&text, &DataType::Date32)
+        {
+            values = cast(&values, &DataType::Date32).map_err(problem)?;
+        }
+        let parse = Cast::new(&Field::new("", DataType::Utf8, true), None);
+        let wanted = parse.apply(&text, values.data_type(), &mut Loss::default()).ok();
+        let differs = wanted.and_then(|wanted| distinct(&values, &Scalar::new(wanted)).ok());
+        // No value of the column's type is the folder's, if that cannot be read as one.
+        let row = differs
+            .map_or((0..values.len()).next(), |differs| differs.values().set_indices().next());
+        let Some(row) = row else { return Ok(()) };
+        let name = batch.schema_ref().field(self.column).name();
+        let found = if values.is_null(row) {
+            "NULL".to_owned()
+        } else {
+            array_value_to_string(&values, row).map_err(problem)?
+        };
+        Err(format!(
+            "its folder says that \"{name}\" is {}, and a row has {found}\n  hint: filter the rows, leave the column out, or write to the folder above",
+            self.value.as_deref().unwrap_or("NULL")
+        ))
     }
 }

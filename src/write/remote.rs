@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::layout::{EXISTS, ONE_FILE, keeps_partitions, may_replace};
 use super::lease::Lease;
 use super::scratch::Scratch;
-use super::{PUBLISHING, Problem, Staged, WriteOptions, problem};
+use super::{Problem, Staged, WriteOptions, problem};
+use crate::discover::PUBLISHING;
 use crate::storage::{Fault, Remote, spawn};
-use crate::table::Source;
+use crate::table::TableSpec;
 
 const OURS: &str = "_marquetry_";
 const STAGING: &str = "_marquetry_staging";
@@ -33,7 +34,7 @@ struct Journal {
 }
 
 #[derive(Clone)]
-struct Place {
+struct RemoteFolder {
     remote: Arc<Remote>,
     prefix: Path,
 }
@@ -44,7 +45,7 @@ fn explain(error: impl Into<StoreError>) -> Fault {
 
 /// The sole right to write to a destination. Dropping it clears up, as far as there is time.
 pub(super) struct Claim {
-    place: Place,
+    folder: RemoteFolder,
     /// A single file needs none, as its upload is all or nothing.
     lease: Option<Lease>,
     overwrite: bool,
@@ -57,16 +58,16 @@ impl Claim {
         url: &str,
         is_file: bool,
         options: &WriteOptions,
-        template: &Source,
+        template: &TableSpec,
     ) -> Result<Self, Problem> {
         let (url, stores, overwrite) =
             (url.to_owned(), template.environment.stores.clone(), options.overwrite);
         let local = Scratch::create().map_err(problem)?;
         let take = async move {
             let (remote, key) = stores.bucket(&url, false).await?;
-            let place = Place { remote, prefix: Path::parse(key).map_err(explain)? };
+            let folder = RemoteFolder { remote, prefix: Path::parse(key).map_err(explain)? };
             let mut claim = Self {
-                place: place.clone(),
+                folder: folder.clone(),
                 lease: None,
                 overwrite,
                 id: super::file::unique_id(),
@@ -76,13 +77,19 @@ impl Claim {
                 return claim.file_may_be_written().await.map(|()| claim);
             }
             claim.lease = Some(
-                Lease::take(Arc::clone(&place.remote), place.key(LOCK)?, claim.id.clone()).await?,
+                Lease::take(Arc::clone(&folder.remote), folder.key(LOCK)?, claim.id.clone())
+                    .await?,
             );
-            // What an unfinished write left was never reported as written, so it may be replaced.
-            claim.overwrite |= claim.finish_journal().await?;
-            place
-                .delete(place.list().await?.iter().filter(|path| path.starts_with(STAGING)))
+            let had_journal = claim.finish_journal().await?;
+            folder
+                .delete(folder.list().await?.iter().filter(|path| path.starts_with(STAGING)))
                 .await?;
+            // The write that left the journal may have been another's, so its files are data like any others.
+            if had_journal && !overwrite {
+                return Err(Fault::Failed(format!(
+                    "an earlier write to it was cut off, and has now been completed, so {EXISTS}"
+                )));
+            }
             claim.old_files().await.map(|_| claim)
         };
         spawn(take).await.map_err(problem)
@@ -93,7 +100,7 @@ impl Claim {
     }
 
     async fn file_may_be_written(&self) -> Result<(), Fault> {
-        match self.place.remote.store.head(&self.place.prefix).await {
+        match self.folder.remote.store.head(&self.folder.prefix).await {
             Ok(_) if !self.overwrite => Err(Fault::Failed(EXISTS.to_owned())),
             Ok(_) | Err(StoreError::NotFound { .. }) => Ok(()),
             Err(error) => Err(explain(error)),
@@ -101,7 +108,7 @@ impl Claim {
     }
 
     async fn old_files(&self) -> Result<Vec<String>, Fault> {
-        let mut old = self.place.list().await?;
+        let mut old = self.folder.list().await?;
         old.retain(|path| !path.starts_with(OURS));
         may_replace(&old, self.overwrite).map(|()| old).map_err(Fault::Failed)
     }
@@ -111,10 +118,10 @@ impl Claim {
     }
 
     async fn upload_and_commit(&self, staged: &Staged) -> Result<(), Fault> {
-        let place = &self.place;
+        let folder = &self.folder;
         let Some(lease) = &self.lease else {
             self.file_may_be_written().await?;
-            return place.upload(self.staging().join(ONE_FILE), place.prefix.clone()).await;
+            return folder.upload(self.staging().join(ONE_FILE), folder.prefix.clone()).await;
         };
         keeps_partitions(&self.old_files().await?, staged).map_err(Fault::Failed)?;
         let from = format!("{STAGING}/{}", self.id);
@@ -122,10 +129,10 @@ impl Claim {
             .paths
             .iter()
             .map(|path| async {
-                place
+                folder
                     .upload(
                         self.staging().join(&**path),
-                        place.key(&format!("{from}/{}", &**path))?,
+                        folder.key(&format!("{from}/{}", &**path))?,
                     )
                     .await
             })
@@ -140,7 +147,7 @@ impl Claim {
             .map_err(|error| Fault::Failed(error.to_string()))?;
         lease.confirm().await?;
         let finish = async {
-            place.remote.store.put(&place.journal()?, journal.into()).await.map_err(explain)?;
+            folder.remote.store.put(&folder.journal()?, journal.into()).await.map_err(explain)?;
             self.finish_journal().await
         };
         finish.await.map(drop).map_err(|fault| Fault::Failed(format!("{fault}\n  hint: it may be half published, so run the same write again to complete it")))
@@ -148,17 +155,18 @@ impl Claim {
 
     /// Carries out the journal, if there is one. Every step can be done twice.
     async fn finish_journal(&self) -> Result<bool, Fault> {
-        let (place, store, key) = (&self.place, &self.place.remote.store, self.place.journal()?);
+        let (folder, store, key) =
+            (&self.folder, &self.folder.remote.store, self.folder.journal()?);
         let journal =
-            match place.remote.send(|| async { store.get(&key).await?.bytes().await }).await {
+            match folder.remote.send(|| async { store.get(&key).await?.bytes().await }).await {
                 Err(StoreError::NotFound { .. }) => return Ok(false),
                 bytes => bytes.map_err(explain)?,
             };
         let journal: Journal = serde_json::from_slice(&journal)
             .map_err(|error| Fault::Failed(format!("{key} is damaged: {error}")))?;
         let copy = async |path: String| {
-            let (from, to) = (place.key(&format!("{}/{path}", journal.from))?, place.key(&path)?);
-            place.remote.send(|| store.copy(&from, &to)).await.map_err(explain)
+            let (from, to) = (folder.key(&format!("{}/{path}", journal.from))?, folder.key(&path)?);
+            folder.remote.send(|| store.copy(&from, &to)).await.map_err(explain)
         };
         stream::iter(journal.new.clone())
             .map(copy)
@@ -168,8 +176,8 @@ impl Claim {
         if let Some(lease) = &self.lease {
             lease.confirm().await?;
         }
-        place.delete(&journal.old).await?;
-        place.remote.send(|| store.delete(&key)).await.map_err(explain)?;
+        folder.delete(&journal.old).await?;
+        folder.remote.send(|| store.delete(&key)).await.map_err(explain)?;
         Ok(true)
     }
 }
@@ -177,16 +185,16 @@ impl Claim {
 impl Drop for Claim {
     /// Staging that a journal still needs stays. So does whatever cannot be removed in a moment.
     fn drop(&mut self) {
-        let (Some(lease), place, own) =
-            (self.lease.take(), self.place.clone(), format!("{STAGING}/"))
+        let (Some(lease), folder, own) =
+            (self.lease.take(), self.folder.clone(), format!("{STAGING}/"))
         else {
             return;
         };
         let clear = async move {
             lease.confirm().await?;
-            let paths = place.list().await?;
+            let paths = folder.list().await?;
             if !paths.iter().any(|path| path.starts_with(PUBLISHING)) {
-                place.delete(paths.iter().filter(|path| path.starts_with(&own))).await?;
+                folder.delete(paths.iter().filter(|path| path.starts_with(&own))).await?;
             }
             lease.release().await
         };
@@ -194,7 +202,7 @@ impl Drop for Claim {
     }
 }
 
-impl Place {
+impl RemoteFolder {
     fn key(&self, path: &str) -> Result<Path, Fault> {
         Path::parse(format!("{}/{path}", self.prefix)).map_err(explain)
     }

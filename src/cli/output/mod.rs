@@ -14,9 +14,9 @@ pub use self::preview::Preview;
 use self::table::Table;
 use super::failure::Failure;
 use super::terminal;
+use crate::batches::shrunk;
 pub(super) use crate::print::Format;
 use crate::print::{Text, harmless};
-use crate::table::shrunk;
 
 /// What the place that output goes to is like.
 #[derive(Debug, Clone, Copy)]

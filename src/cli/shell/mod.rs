@@ -15,7 +15,7 @@ use self::editor::SqlEditor;
 use super::failure::Failure;
 use super::runner::Runner;
 use super::{reports, script, terminal};
-use crate::storage::redact;
+use crate::text::redact;
 
 const PROMPT: &str = "marquetry> ";
 

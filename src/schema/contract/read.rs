@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::{Contract, Terms, VERSION};
 use crate::error::{Error, Result};
-use crate::schema::Words;
+use crate::schema::OptionParser;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -99,7 +99,7 @@ fn read(text: &str) -> Result<Contract, Mistake> {
             false => Ok((old, new.into_inner())),
         };
     let zone = |zone: Spanned<String>| {
-        crate::options::zone(zone.get_ref()).map_err(|problem| (zone.span(), problem))
+        crate::text::parse_zone(zone.get_ref()).map_err(|problem| (zone.span(), problem))
     };
     Ok(Contract {
         columns: in_order(document.columns)
@@ -116,7 +116,7 @@ fn read(text: &str) -> Result<Contract, Mistake> {
 
 fn terms(entry: Entry) -> Result<Terms, Mistake> {
     let data_type = |name: Spanned<String>| {
-        let types = Words::list(name.get_ref(), Words::data_type)
+        let types = OptionParser::list(name.get_ref(), OptionParser::data_type)
             .map_err(|problem| (name.span(), problem))?;
         types.into_iter().exactly_one().map_err(|_| (name.span(), "expected one type".to_owned()))
     };

@@ -22,9 +22,10 @@ impl Contract {
             let path = column.path.as_ref().and_then(|path| path.as_ref().ok());
             let in_every_path = path.is_some_and(|path| path.values.null_count() == 0);
             let required = in_every_path
-                || column.forms.iter().map(|form| form.files).sum::<usize>() == all_files;
-            let declared_so = column.forms.iter().all(|form| {
-                form.typed.as_ref().is_ok_and(|(stored, _)| !stored.field.is_nullable())
+                || column.stored_types.iter().map(|stored_type| stored_type.files).sum::<usize>()
+                    == all_files;
+            let declared_so = column.stored_types.iter().all(|stored_type| {
+                stored_type.typed.as_ref().is_ok_and(|(stored, _)| !stored.field.is_nullable())
             });
             Terms {
                 data_type: Some(column.field.data_type().clone())

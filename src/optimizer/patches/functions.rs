@@ -1,0 +1,48 @@
+//! Calls that DataFusion takes with a meaning that nobody intends.
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::functions::math::round::RoundFunc;
+use datafusion::functions::unicode::character_length::CharacterLengthFunc;
+use datafusion::functions_nested::array_sum::ArraySum;
+use datafusion::functions_nested::cardinality::cardinality_udf;
+use datafusion::functions_nested::length::ArrayLength;
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, cast, lit};
+
+use crate::functions::{ListLength, ListSum};
+
+/// `length` of a list would count the characters of its text, and `list_sum` would add in floats.
+pub(crate) fn list_functions(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let Expr::ScalarFunction(call) = expr else { return Ok(None) };
+    let (function, [list]) = (call.func.inner(), &call.args[..]) else { return Ok(None) };
+    let of_list = |function: ScalarUDF| function.call(vec![list.clone()]);
+    Ok(if function.is::<ArrayLength>() {
+        Some(of_list(ListLength::new().into()))
+    } else if function.is::<ArraySum>() {
+        ListSum::sum_type(&list.get_type(schema)?).map(|_| of_list(ListSum::new().into()))
+    } else if function.is::<CharacterLengthFunc>() {
+        let items = match list.get_type(schema)? {
+            DataType::Map(..) => of_list(ScalarUDF::clone(&cardinality_udf())),
+            other if other.is_list() => of_list(ListLength::new().into()),
+            _ => return Ok(None),
+        };
+        Some(cast(items, expr.get_type(schema)?))
+    } else {
+        None
+    })
+}
+
+/// The type of `round(decimal, 1)` would change when the cast around its digits is folded. A join on it
+/// would then match nothing.
+pub(crate) fn round_digits(expr: &Expr, _: &DFSchema) -> Result<Option<Expr>> {
+    Ok(match expr {
+        Expr::ScalarFunction(call) if call.func.inner().is::<RoundFunc>() => match &call.args[..] {
+            [value, Expr::Literal(ScalarValue::Int64(Some(digits)), _)] => i32::try_from(*digits)
+                .ok()
+                .map(|digits| call.func.call(vec![value.clone(), lit(digits)])),
+            _ => None,
+        },
+        _ => None,
+    })
+}

@@ -1,0 +1,83 @@
+//! Where each distinct schema holds a scan's slots.
+
+use foldhash::HashMap;
+
+use crate::footer::Leaf;
+use crate::scan::plan::request::ScanRequest;
+use crate::scan::plan::slots::{Slot, SlotSource};
+
+/// Where the files of one schema hold the slots.
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    /// In the file's order.
+    pub leaves: Vec<Leaf>,
+    /// In the slots' order.
+    pub location: Vec<SlotLocation>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SlotLocation {
+    pub slot: usize,
+    pub stored_type: usize,
+    /// Where its leaves start among the layout's, and how many they are.
+    pub chunk: usize,
+    pub chunks: usize,
+}
+
+impl Layout {
+    pub fn find(&self, slot: usize) -> Option<&SlotLocation> {
+        self.location
+            .binary_search_by_key(&slot, |location| location.slot)
+            .ok()
+            .map(|at| &self.location[at])
+    }
+
+    /// Where it holds the slots in `slots`.
+    pub fn within(&self, slots: &std::ops::Range<usize>) -> &[SlotLocation] {
+        let before = |end: usize| self.location.partition_point(|location| location.slot < end);
+        &self.location[before(slots.start)..before(slots.end)]
+    }
+}
+
+/// Statistics are decoded for the first `filter_slots`, and for those that are only counted.
+pub(crate) fn lay_out(request: &ScanRequest, slots: &[Slot], filter_slots: usize) -> Vec<Layout> {
+    let mut readers: HashMap<usize, Vec<usize>> = HashMap::default();
+    for (at, slot) in slots.iter().enumerate() {
+        if let (SlotSource::Column(column, _) | SlotSource::Search(column, _), false) =
+            (&slot.wanted, slot.reads.is_empty())
+        {
+            readers.entry(*column).or_default().push(at);
+        }
+    }
+    let mut layouts = Vec::new();
+    for (schema, locations) in request.locations(|_| !readers.is_empty()) {
+        layouts.resize_with(layouts.len().max(schema as usize + 1), Layout::default);
+        let Layout { leaves, location } = &mut layouts[schema as usize];
+        // Where every file has its own schema, these are most of a scan's memory.
+        leaves.reserve_exact(locations.len());
+        location.reserve_exact(locations.len());
+        for column_location in locations {
+            let column = &request.columns[column_location.wanted];
+            let Some(stored_type) = column
+                .stored_types
+                .iter()
+                .position(|stored_type| stored_type.def == column_location.def)
+            else {
+                continue;
+            };
+            for &slot in readers.get(&column_location.wanted).into_iter().flatten() {
+                let Some(read) = &slots[slot].reads[stored_type] else { continue };
+                let (first, chunks) = read
+                    .as_ref()
+                    .map_or((0, 0), |read| (read.decoding.first_leaf, read.decoding.leaves.len()));
+                location.push(SlotLocation { slot, stored_type, chunk: leaves.len(), chunks });
+                let indices = (column_location.first_leaf + first..).take(chunks);
+                let with_statistics = (slot < filter_slots || slots[slot].is_only_counted)
+                    && matches!(slots[slot].wanted, SlotSource::Column(..));
+                leaves.extend(indices.map(|index| Leaf { index, with_statistics }));
+            }
+        }
+        location.sort_unstable_by_key(|location| location.slot);
+    }
+    layouts
+}
