@@ -3,17 +3,26 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::prelude::SessionContext;
-use marquetry::{Error, Notices, Session, Settings};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use marquetry::{Error, Extension, Notices, Session, Settings};
 use regex::Regex;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::support::place::Place;
 use crate::support::{cells, files, run};
 
+/// The three ways in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Session,
+    /// An application's own context with DataFusion's default settings, after `register`.
+    Context,
+    /// The same context with none of marquetry's rules, so that the providers stand alone.
+    Bare,
+}
+
 enum Engine {
     Session(Box<Session>),
-    /// An application's own context, which runs no pre-pass.
     Context(SessionContext),
 }
 
@@ -26,22 +35,33 @@ struct Database {
 type Rows = Vec<Vec<String>>;
 
 impl Database {
-    fn new(with_session: bool, settings: Settings, place: Arc<Place>) -> Self {
-        let context = SessionContext::new_with_config(Session::config().with_target_partitions(3));
-        if with_session {
-            let session = Session::with(context, settings).unwrap();
-            Self {
-                notices: session.notices().clone(),
-                engine: Engine::Session(Box::new(session)),
-                place,
+    fn new(way: Way, settings: Settings, place: Arc<Place>) -> Self {
+        let config = if way == Way::Session { Session::config() } else { SessionConfig::new() };
+        let context = SessionContext::new_with_config(config.with_target_partitions(3));
+        let (notices, engine) = match way {
+            Way::Session => {
+                let session = Session::with(context, settings).unwrap();
+                (session.notices().clone(), Engine::Session(Box::new(session)))
             }
-        } else {
-            Self {
-                notices: marquetry::register_with(&context, settings).unwrap(),
-                engine: Engine::Context(context),
-                place,
+            Way::Context => {
+                (marquetry::register_with(&context, settings).unwrap(), Engine::Context(context))
             }
-        }
+            Way::Bare => {
+                let (extension, state) = (Extension::new(settings), context.state());
+                context
+                    .register_relation_planner(
+                        extension.relation_planner(state.runtime_env(), state.catalog_list()),
+                    )
+                    .unwrap();
+                context
+                    .state_ref()
+                    .write()
+                    .table_factories_mut()
+                    .insert("PARQUET".into(), extension.table_factory());
+                (extension.notices().clone(), Engine::Context(context))
+            }
+        };
+        Self { engine, notices, place }
     }
 
     async fn query(&self, sql: &str) -> Result<Rows, Error> {
@@ -149,12 +169,7 @@ impl AsyncDB for Database {
 }
 
 /// Runs every case, or with `CASE` set, those whose names hold it.
-pub async fn run_cases(
-    with_session: bool,
-    settings: Settings,
-    place: fn() -> Place,
-    place_label: &str,
-) {
+pub async fn run_cases(way: Way, settings: Settings, place: fn() -> Place, place_label: &str) {
     let only = std::env::var("CASE").unwrap_or_default();
     let paths = std::fs::read_dir("sql-tests/cases").unwrap().map(|entry| entry.unwrap().path());
     let paths: Vec<_> = paths
@@ -167,10 +182,12 @@ pub async fn run_cases(
     let mut failures = Vec::new();
     for path in paths {
         let place = Arc::new(place());
-        let mut runner = Runner::new(|| async {
-            Ok(Database::new(with_session, settings.clone(), Arc::clone(&place)))
-        });
-        runner.add_label(if with_session { "session" } else { "context" });
+        let mut runner =
+            Runner::new(|| async { Ok(Database::new(way, settings.clone(), Arc::clone(&place))) });
+        runner.add_label(if way == Way::Session { "session" } else { "context" });
+        if way == Way::Bare {
+            runner.add_label("bare");
+        }
         runner.add_label(place_label);
         for record in sqllogictest::parse_file(&path).unwrap() {
             failures.extend(
@@ -187,17 +204,22 @@ pub async fn run_cases(
 
 #[tokio::test(flavor = "multi_thread")]
 async fn in_a_session() {
-    run_cases(true, Settings::default(), Place::local, "disk").await;
+    run_cases(Way::Session, Settings::default(), Place::local, "disk").await;
 }
 
 /// One thread, so that a planner that waited on the application's runtime would hang.
 #[tokio::test]
 async fn in_an_applications_context() {
-    run_cases(false, Settings::default(), Place::local, "disk").await;
+    run_cases(Way::Context, Settings::default(), Place::local, "disk").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn on_bare_tables() {
+    run_cases(Way::Bare, Settings::default(), Place::local, "disk").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the servers of scripts/test-stores"]
 async fn in_a_session_on_minio() {
-    run_cases(true, Settings::default(), Place::on_s3, "s3").await;
+    run_cases(Way::Session, Settings::default(), Place::on_s3, "s3").await;
 }

@@ -37,8 +37,8 @@ def _without_views(field: pyarrow.Field) -> pyarrow.Field:
 class Result:
     """A statement's rows, for any library that takes an Arrow stream.
 
-    A small result is held in memory. A large one streams, and its query runs again for each
-    reader after the first.
+    A small result is held in memory. A large one streams, and is kept as it goes, so that every
+    reader gets the same rows.
     """
 
     def __init__(self, rows: _marquetry.Rows) -> None:

@@ -3,6 +3,7 @@
 mod engine;
 mod provider;
 mod rows;
+mod spool;
 mod table;
 mod wait;
 

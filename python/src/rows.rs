@@ -1,7 +1,7 @@
 //! A result, and its way out through the Arrow C stream interface.
 
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -12,11 +12,13 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::TryStreamExt;
 use marquetry::cli::Preview;
 use marquetry::{Notices, Session};
-use parking_lot::Mutex;
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
 use pyo3::types::PyCapsule;
 use tokio::sync::mpsc;
 
+use crate::spool::Spool;
 use crate::wait::{bug, run, spawn, wait, warn};
 use crate::{Error, raise};
 
@@ -88,14 +90,41 @@ pub struct Rows {
     schema: SchemaRef,
     head: Vec<RecordBatch>,
     /// `None` if the head is all there is.
-    rest: Option<Arc<Rest>>,
+    rest: Option<Arc<Mutex<Rest>>>,
 }
 
-/// The first reader goes on with the run that gave the head. Later ones run the query again.
+/// The rows after the head. Whichever reader is in front drives the query, and the others follow it.
 struct Rest {
-    schema: SchemaRef,
-    query: Arc<Query>,
-    run: Mutex<Option<Run>>,
+    spool: Spool,
+    /// `None` once it has ended. After a failure, what every later reader is told.
+    run: PyResult<Option<Run>>,
+}
+
+impl Rest {
+    fn batch(
+        &mut self,
+        py: Python<'_>,
+        number: usize,
+        stays_in_memory: bool,
+    ) -> PyResult<Option<RecordBatch>> {
+        if let Some(batch) = py.detach(|| self.spool.get(number)).map_err(raise)? {
+            return Ok(Some(batch));
+        }
+        let Some(run) = self.run.as_mut().map_err(|error| error.clone_ref(py))? else {
+            return Ok(None);
+        };
+        let next = run.next(py);
+        match &next {
+            Ok(Some(batch)) => py.detach(|| self.spool.push(batch, stays_in_memory)),
+            Ok(None) => self.run = Ok(None),
+            // Ctrl-C stops the query too, so it cannot be taken up again.
+            Err(error) if error.is_instance_of::<PyKeyboardInterrupt>(py) => {
+                self.run = Err(Error::new_err("the statement was stopped\n  hint: run it again"))
+            }
+            Err(error) => self.run = Err(error.clone_ref(py)),
+        }
+        next
+    }
 }
 
 impl Rows {
@@ -115,11 +144,10 @@ impl Rows {
             result.head.push(batch);
             if is_enough {
                 query.warn(py)?;
-                result.rest = Some(Arc::new(Rest {
-                    schema: Arc::clone(&run.schema),
-                    query,
-                    run: Mutex::new(Some(run)),
-                }));
+                result.rest = Some(Arc::new(Mutex::new(Rest {
+                    spool: Spool::default(),
+                    run: Ok(Some(run)),
+                })));
                 break;
             }
         }
@@ -130,40 +158,33 @@ impl Rows {
         Preview::new(Arc::clone(&self.schema), &self.head, self.rest.is_none())
     }
 
-    /// It claims nothing until its first batch is asked for, as DuckDB opens streams for their schemas.
-    fn reader(&self) -> Reader {
-        Reader { head: self.head.clone().into_iter(), unclaimed: self.rest.clone(), run: None }
+    fn reader(&self, stays_in_memory: bool) -> Reader {
+        Reader {
+            head: self.head.clone().into_iter(),
+            rest: self.rest.clone(),
+            next: 0,
+            stays_in_memory,
+        }
     }
 }
 
 struct Reader {
     head: std::vec::IntoIter<RecordBatch>,
-    unclaimed: Option<Arc<Rest>>,
-    run: Option<Run>,
+    rest: Option<Arc<Mutex<Rest>>>,
+    /// The number of its next batch after the head.
+    next: usize,
+    stays_in_memory: bool,
 }
 
 impl Reader {
     fn next(&mut self, py: Python<'_>) -> PyResult<Option<RecordBatch>> {
-        if let Some(rest) = self.unclaimed.take() {
-            self.run = rest.run.lock().take();
-            if self.run.is_none() {
-                self.head = Default::default();
-                let again = Run::start(py, &rest.query)?;
-                if again.schema != rest.schema {
-                    return Err(Error::new_err(
-                        "the result's columns have changed since it was first read\n  hint: run the statement again",
-                    ));
-                }
-                self.run = Some(again);
-            }
-        }
-        if let Some(batch) = self.head.next() {
-            return Ok(Some(batch));
-        }
-        let Some(mut run) = self.run.take() else { return Ok(None) };
-        let next = run.next(py)?;
-        self.run = next.is_some().then_some(run);
-        Ok(next)
+        let (None, Some(rest)) = (self.head.as_slice().first(), &self.rest) else {
+            return Ok(self.head.next());
+        };
+        let mut rest = rest.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        let batch = rest.batch(py, self.next, self.stays_in_memory)?;
+        self.next += usize::from(batch.is_some());
+        Ok(batch)
     }
 }
 
@@ -186,7 +207,7 @@ impl Rows {
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let mut reader = self.reader();
+        let mut reader = self.reader(false);
         let batches = std::iter::from_fn(move || {
             let next = |py: Python<'_>| reader.next(py).map_err(|error| as_arrow_error(py, error));
             let ended = || Err(ArrowError::ExternalError("Python is shutting down".into()));
@@ -198,7 +219,7 @@ impl Rows {
 
     /// All the rows, in memory.
     fn collect(&self, py: Python<'_>) -> PyResult<Self> {
-        let mut reader = self.reader();
+        let mut reader = self.reader(true);
         let head = std::iter::from_fn(|| reader.next(py).transpose()).collect::<PyResult<_>>()?;
         Ok(Self { schema: Arc::clone(&self.schema), head, rest: None })
     }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use marquetry::{Resources, Session};
 
-use crate::cases::run_cases;
+use crate::cases::{Way, run_cases};
 use crate::support::command::marquetry;
 use crate::support::place::Place;
 use crate::support::totals::{ids, total};
@@ -48,13 +48,13 @@ async fn session_on(workers: &[Worker], place: &Place) -> Session {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_cases_hold_in_a_session() {
     let workers = two_workers(&Place::local());
-    run_cases(true, settings(&workers).await, Place::local, "disk").await;
+    run_cases(Way::Session, settings(&workers).await, Place::local, "disk").await;
 }
 
 #[tokio::test]
 async fn the_cases_hold_in_an_applications_context() {
     let workers = two_workers(&Place::local());
-    run_cases(false, settings(&workers).await, Place::local, "disk").await;
+    run_cases(Way::Context, settings(&workers).await, Place::local, "disk").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -68,5 +68,5 @@ async fn the_cases_hold_on_minio() {
         Worker::of(command, &[])
     };
     let workers = [(); 2].map(with_keys);
-    run_cases(true, settings(&workers).await, Place::on_s3, "s3").await;
+    run_cases(Way::Session, settings(&workers).await, Place::on_s3, "s3").await;
 }

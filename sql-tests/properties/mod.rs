@@ -9,6 +9,7 @@ mod order;
 mod pruning;
 mod random;
 mod shortcut;
+mod statements;
 
 use std::sync::Arc;
 
@@ -21,9 +22,23 @@ use crate::support::place::Place;
 
 /// A context in which `t` is the table at `place`.
 async fn context_of(place: &Place, config: SessionConfig) -> SessionContext {
+    context_with(place, config, &[]).await
+}
+
+async fn context_with(
+    place: &Place,
+    config: SessionConfig,
+    options: &[(&str, &str)],
+) -> SessionContext {
     let context = SessionContext::new_with_config(config);
     marquetry::register(&context).unwrap();
-    let table = MergedTable::builder(place.root()).build().await.unwrap();
+    let table = MergedTable::builder(place.root());
+    let table = options
+        .iter()
+        .fold(table, |table, (name, value)| table.option(name, value))
+        .build()
+        .await
+        .unwrap();
     context.register_table("t", Arc::new(table)).unwrap();
     context
 }

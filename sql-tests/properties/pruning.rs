@@ -14,7 +14,7 @@ use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use super::random::Dice;
-use super::{assert_same_rows, context_of, query};
+use super::{assert_same_rows, context_with, query};
 use crate::support::files;
 use crate::support::place::Place;
 
@@ -192,7 +192,7 @@ async fn a_pruned_query_equals_the_query_in_memory() {
         in_memory.register_table("t", Arc::new(table)).unwrap();
         let threads = 1 + usize::from(seed % 2);
         let config = SessionConfig::new().with_batch_size(256).with_target_partitions(threads);
-        let context = context_of(&place, config).await;
+        let context = context_with(&place, config, &[("types", "s VARCHAR")]).await;
 
         let mut statements: Vec<_> = (0..18).map(|_| statement(&mut dice)).collect();
         if seed == 0 {

@@ -19,6 +19,11 @@ impl Dice {
         Self(TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]))
     }
 
+    /// For a test that may take more seeds than a byte holds.
+    pub fn with_long_seed(seed: u64) -> Self {
+        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
+    }
+
     pub fn within(&mut self, range: Range<i64>) -> i64 {
         self.0.random_range(range)
     }

@@ -30,12 +30,17 @@ fn is_unsound(node: &ExecRef) -> bool {
     let known = &node.properties().eq_properties;
     let join = node.downcast_ref().map(|join: &HashJoinExec| *join.join_type());
     let join = join.or(node.downcast_ref().map(|join: &NestedLoopJoinExec| *join.join_type()));
-    if let Some(JoinType::Left | JoinType::Right | JoinType::Full) =
-        join.or(node.downcast_ref().map(SortMergeJoinExec::join_type))
+    if let (Some(join), [left, right]) =
+        (join.or(node.downcast_ref().map(SortMergeJoinExec::join_type)), &node.children()[..])
     {
         // Two columns that are equal stay so when both turn NULL. Nothing else need.
-        let mut members = known.eq_group().iter().flat_map(|class| class.iter());
-        !known.constants().is_empty() || members.any(|member| !member.is::<Column>())
+        let has_constants = |input: &ExecRef| {
+            let known = &input.properties().eq_properties;
+            let mut members = known.eq_group().iter().flat_map(|class| class.iter());
+            !known.constants().is_empty() || members.any(|member| !member.is::<Column>())
+        };
+        (matches!(join, JoinType::Right | JoinType::Full) && has_constants(left))
+            || (matches!(join, JoinType::Left | JoinType::Full) && has_constants(right))
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
         !aggregate.group_expr().is_single() && !known.eq_group().is_empty()
     } else {

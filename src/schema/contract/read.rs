@@ -6,7 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use regex::Regex;
 use serde::Deserialize;
-use toml::Spanned;
+use serde_spanned::Spanned;
 
 use super::{Contract, Terms, VERSION};
 use crate::error::{Error, Result};
@@ -57,26 +57,22 @@ impl Contract {
 }
 
 fn read(text: &str) -> Result<Contract, Mistake> {
-    let mistake = |error: toml::de::Error| {
-        (error.span().unwrap_or_default(), error.message().trim().to_owned())
+    let mistake = |span: Option<Range<usize>>, message: &str| {
+        (span.unwrap_or_default(), message.trim().to_owned())
     };
-    let table = toml::de::DeTable::parse(text).map_err(mistake)?;
+    let table = toml_edit::Document::parse(text.to_owned())
+        .map_err(|error| mistake(error.span(), error.message()))?;
     // A later version may have keys that this one would call mistakes.
-    match table.get_ref().get("version") {
+    match table.get("version") {
         None => {
             return Err((
                 0..0,
                 format!("it has no version\n  hint: start it with version = {VERSION}"),
             ));
         }
-        Some(version)
-            if version
-                .get_ref()
-                .as_integer()
-                .is_some_and(|number| number.as_str() != VERSION.to_string()) =>
-        {
+        Some(version) if version.as_integer().is_some_and(|number| number != VERSION) => {
             return Err((
-                version.span(),
+                version.span().unwrap_or_default(),
                 format!(
                     "this release reads contracts of version {VERSION} only\n  hint: upgrade marquetry"
                 ),
@@ -84,7 +80,8 @@ fn read(text: &str) -> Result<Contract, Mistake> {
         }
         Some(_) => {}
     }
-    let document = Document::deserialize(toml::de::Deserializer::from(table)).map_err(mistake)?;
+    let document = Document::deserialize(toml_edit::de::Deserializer::from(table))
+        .map_err(|error| mistake(error.span(), error.message()))?;
     let in_order = |entries: BTreeMap<Spanned<String>, Entry>| {
         entries.into_iter().sorted_by_key(|(name, _)| name.span().start)
     };

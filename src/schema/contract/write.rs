@@ -7,9 +7,10 @@ use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;
+use toml_edit::{DocumentMut, InlineTable, Item, Key, Table, Value};
 
 use super::{Contract, Terms, VERSION};
-use crate::schema::{Finding, MergedColumn, Model, type_name};
+use crate::schema::{MergedColumn, Model, type_name};
 
 /// This many optional columns with the same terms and kind of name become one pattern.
 const PATTERN_COLUMNS: usize = 100;
@@ -32,10 +33,7 @@ impl Contract {
                     .filter(|data_type| *data_type != DataType::Null),
                 required,
                 never_null: in_every_path || (declared_so && path.is_none()),
-                allow_non_text: column
-                    .findings
-                    .iter()
-                    .any(|finding| matches!(finding, Finding::TurnedToText { .. })),
+                allow_non_text: column.turned_to_text().next().is_some(),
             }
         };
         let mut listed =
@@ -86,82 +84,72 @@ fn pattern(stem: &str, names: &[&str]) -> Option<Regex> {
     Regex::new(&format!("^{}[{digits}{letters}]{length}$", regex::escape(stem))).ok()
 }
 
-fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if c.is_control() => format!("\\u{:04x}", c as u32),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).format(""))
-}
-
-fn key(name: &str) -> String {
-    let is_bare =
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if is_bare { name.to_owned() } else { quoted(name) }
-}
-
-impl fmt::Display for Terms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let data_type = self
-            .data_type
-            .as_ref()
-            .map(|data_type| format!("type = {}", quoted(&type_name(data_type))));
-        let flags =
-            [format!("required = {}", self.required), format!("nullable = {}", !self.never_null)];
-        let mixed = self.allow_non_text.then(|| "allow_non_text = true".to_owned());
-        write!(f, "{{ {} }}", data_type.into_iter().chain(flags).chain(mixed).format(", "))
+impl Terms {
+    fn to_toml(&self) -> InlineTable {
+        let data_type =
+            self.data_type.as_ref().map(|data_type| ("type", Value::from(type_name(data_type))));
+        let flags = [("required", self.required.into()), ("nullable", (!self.never_null).into())];
+        let mixed = self.allow_non_text.then(|| ("allow_non_text", true.into()));
+        data_type.into_iter().chain(flags).chain(mixed).collect()
     }
+}
+
+/// Adds a setting or a table to `document`, with the lines of `comment` above it.
+fn add(document: &mut DocumentMut, comment: &str, name: &str, mut item: Item) {
+    let gap = if document.is_empty() { "" } else { "\n" };
+    let mut key = Key::new(name);
+    let decor = item.as_table_mut().map_or(key.leaf_decor_mut(), Table::decor_mut);
+    let lines = comment
+        .lines()
+        .map(|line| if line.is_empty() { String::new() } else { format!("# {line}") });
+    decor.set_prefix(format!("{gap}{}\n", lines.format("\n")));
+    document.insert_formatted(&key, item);
 }
 
 impl fmt::Display for Contract {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "# A contract for `marquetry check`, and for reading with contract => 'this-file.toml'."
-        )?;
-        writeln!(f, "version = {VERSION}\n")?;
-        writeln!(
-            f,
-            "# Whether files may have columns, or struct fields, that are not described below."
-        )?;
-        writeln!(f, "allow_new_columns = {}\n", self.allow_new_columns)?;
-        writeln!(
-            f,
-            "# The key=value folders that every file is in. Without this line, any will do."
-        )?;
+        const KEYS: &str =
+            "The key=value folders that every file is in. Without this line, any will do.";
+        let mut document = DocumentMut::new();
+        let mut add =
+            |comment: &str, name: &str, item: Item| add(&mut document, comment, name, item);
+        add(
+            "A contract for `marquetry check`, and for reading with contract => 'this-file.toml'.",
+            "version",
+            VERSION.into(),
+        );
+        let comment =
+            "Whether files may have columns, or struct fields, that are not described below.";
+        add(comment, "allow_new_columns", self.allow_new_columns.into());
+        let mut comment = "The least rows that each partition must have.".to_owned();
         match &self.partition_keys {
-            Some(keys) => writeln!(
-                f,
-                "partition_keys = [{}]\n",
-                keys.iter().map(|key| quoted(key)).format(", ")
-            )?,
-            None => writeln!(f, "# partition_keys = [\"day\"]\n")?,
+            Some(keys) => add(KEYS, "partition_keys", Value::from_iter(keys).into()),
+            None => comment = format!("{KEYS}\npartition_keys = [\"day\"]\n\n{comment}"),
         }
-        writeln!(f, "# The least rows that each partition must have.")?;
-        writeln!(f, "min_rows_per_partition = {}\n", self.min_rows_per_partition)?;
+        add(
+            &comment,
+            "min_rows_per_partition",
+            i64::try_from(self.min_rows_per_partition).unwrap_or(i64::MAX).into(),
+        );
         if let Some(zone) = &self.naive_timezone {
-            writeln!(
-                f,
-                "# The zone of timestamps that have none.\nnaive_timezone = {}\n",
-                quoted(zone)
-            )?;
+            add("The zone of timestamps that have none.", "naive_timezone", (&**zone).into());
         }
-        writeln!(f, "# Old names, and the names to read them as: old = \"new\"\n[renames]")?;
-        self.renames
-            .iter()
-            .try_for_each(|(old, new)| writeln!(f, "{} = {}", key(old), quoted(new)))?;
-        writeln!(f, "\n# type: files may hold this type, or one that widens to it.")?;
-        writeln!(f, "# required: every file has the column.")?;
-        writeln!(f, "# nullable: where a file has the column, it may hold NULL.\n[columns]")?;
-        self.columns.iter().try_for_each(|(name, terms)| writeln!(f, "{} = {terms}", key(name)))?;
-        writeln!(
-            f,
-            "\n# Terms for other columns, by the first regular expression that finds a match in the name:"
-        )?;
-        writeln!(f, "# '^metric_' = {{ type = \"float64\" }}\n[patterns]")?;
-        self.patterns
-            .iter()
-            .try_for_each(|(pattern, terms)| writeln!(f, "{} = {terms}", quoted(pattern.as_str())))
+        let renames = Table::from_iter(self.renames.iter().map(|(old, new)| (old, new)));
+        add("Old names, and the names to read them as: old = \"new\"", "renames", renames.into());
+        let comment = "type: files may hold this type, or one that widens to it.\n\
+            required: every file has the column.\n\
+            nullable: where a file has the column, it may hold NULL.";
+        add(
+            comment,
+            "columns",
+            Table::from_iter(self.columns.iter().map(|(name, terms)| (name, terms.to_toml())))
+                .into(),
+        );
+        let comment = "Terms for other columns, by the first regular expression that finds a match in the name:\n\
+            '^metric_' = { type = \"float64\" }";
+        let patterns =
+            self.patterns.iter().map(|(pattern, terms)| (pattern.as_str(), terms.to_toml()));
+        add(comment, "patterns", Table::from_iter(patterns).into());
+        document.fmt(f)
     }
 }

@@ -69,7 +69,9 @@ impl Expander<'_> {
         let select = match body {
             SetExpr::Select(select) => select,
             SetExpr::SetOperation { left, right, .. } => {
-                return [left, right].into_iter().try_for_each(|side| self.spell_out_in(side, None));
+                return [left, right]
+                    .into_iter()
+                    .try_for_each(|side| self.spell_out_in(side, None));
             }
             _ => return Ok(()),
         };
