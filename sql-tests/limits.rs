@@ -66,13 +66,12 @@ fn spills_leave_no_files_and_a_failure_names_their_folder() {
     let home = tempfile::tempdir().unwrap();
     let sort = |spills: &std::path::Path| {
         let mut command = marquetry(home.path());
-        let sql = "SELECT count(*), max(n) FROM (SELECT row_number() OVER (ORDER BY md5(value::VARCHAR)) AS n FROM range(300000))";
+        let sql = "SELECT repeat(value::VARCHAR, 20) AS s FROM range(400000) ORDER BY s OFFSET 399999";
         command.env("TMPDIR", spills).args([
             "--threads",
             "1",
             "--memory-limit",
-            "16MB",
-            "--format",
+            "32MB", "--format",
             "csv",
             "-c",
             sql,
@@ -87,7 +86,7 @@ fn spills_leave_no_files_and_a_failure_names_their_folder() {
         "{message}"
     );
     std::fs::create_dir(&spills).unwrap();
-    assert!(succeeds(&mut sort(&spills)).ends_with("300000,300000\n"));
+    assert!(succeeds(&mut sort(&spills)).ends_with(&format!("s\n{}\n", "9".repeat(100))));
     assert_eq!(std::fs::read_dir(spills).unwrap().count(), 0);
 }
 

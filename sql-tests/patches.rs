@@ -72,8 +72,8 @@ macro_rules! patch {
 
 patch!(constants on 1:
     "SELECT m, x FROM numbers LEFT JOIN (SELECT 10 AS m) c ON m = x ORDER BY m NULLS LAST, x LIMIT 1" => "10 10",
-    "SELECT 0 AS c, k FROM (VALUES (5), (6)) t(k) UNION ALL SELECT 3, k FROM (VALUES (1), (2)) t(k) ORDER BY c, k LIMIT 1" => "0 5",
-    "SELECT x FROM (SELECT * FROM (VALUES (3), (4)) t(x) WHERE x = 3) GROUP BY ROLLUP (x) ORDER BY x NULLS FIRST" => "NULL, 3",
+    "SELECT 1 AS c, x FROM numbers UNION ALL SELECT 0, id FROM b ORDER BY c, x LIMIT 1" => "0 10",
+    "SELECT c FROM (SELECT 3 AS c FROM numbers) GROUP BY ROLLUP (c) ORDER BY c NULLS LAST" => "3, NULL",
 );
 
 patch!(expressions:
@@ -118,9 +118,18 @@ patch!(multisets:
     "SELECT * FROM (VALUES (1), (1), (1)) l(x) INTERSECT ALL SELECT 1" => "1",
 );
 
-patch!(origin:
-    "SELECT file_row_index() + 1 FROM numbers WHERE x > 2" => "2",
-);
+/// DataFusion's own tables tell it their size, which spares them the repartition.
+#[tokio::test]
+async fn origin() {
+    let place = Place::local();
+    let (plain, session) = engines(&place, 2).await;
+    let table = MergedTable::builder(format!("{}/numbers.parquet", place.root())).build().await;
+    plain.register_table("bare", Arc::new(table.unwrap())).unwrap();
+    let sql = |table| format!("SELECT file_row_index() + 1 FROM {table} WHERE x > 2");
+    let theirs = plain.sql(&sql("bare")).await.unwrap().collect().await;
+    assert!(theirs.is_err(), "plain DataFusion is now right");
+    assert_eq!(cells(&run(&session, &sql("numbers")).await.unwrap()), [["2"]]);
+}
 
 patch!(outer_references:
     "SELECT count(*) FROM (SELECT 1 AS x UNION ALL SELECT 2.5) l WHERE EXISTS (SELECT 1 FROM (VALUES (1::INT)) r(y) WHERE y = l.x)" => "1",

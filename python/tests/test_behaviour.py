@@ -41,12 +41,21 @@ def test_mistakes_say_what_was_meant(events):
         marquetry.sql("FROM t", t={"a": [1]})
 
 
-def test_a_result_whose_columns_changed_is_not_read_again(large, write):
-    rows = marquetry.sql("FROM t", t=large)
-    rows.to_arrow()
+def test_every_reader_of_a_result_gets_the_same_rows(large, write):
+    rows = marquetry.sql("SELECT id, random() AS r FROM t", t=large)
+    first = pa.table(rows)
     write("large/9.parquet", id=[0.5])
-    with pytest.raises(marquetry.Error, match="columns have changed"):
-        rows.to_arrow()
+    assert first.num_rows == 200_000
+    assert pa.table(rows) == first == rows.to_arrow()
+
+
+def test_a_result_too_large_to_keep_in_memory_is_read_again():
+    rows = marquetry.sql("SELECT random() AS r FROM range(10000000)")
+
+    def firsts():
+        return [batch[0][0].as_py() for batch in pa.RecordBatchReader.from_stream(rows)]
+
+    assert firsts() == firsts() != []
 
 
 def test_a_late_error_is_never_a_short_result(large, write):

@@ -71,3 +71,30 @@ async fn a_source_that_fails_late_leaves_the_old_data() {
     place.write("source/day=1/from-100.parquet", bytes);
     refuses(&place, "out", &["--overwrite"], "day=1/from-100.parquet");
 }
+
+#[tokio::test]
+async fn data_that_a_cut_off_swap_set_aside_is_never_cleared_away() {
+    let place = place().await;
+    let old = tree(&place.path("out"));
+    std::fs::create_dir(place.path(".out.marquetry")).unwrap();
+    std::fs::rename(place.path("out"), place.path(".out.marquetry/old")).unwrap();
+
+    // Another program has written to the destination since, so the old data cannot go back.
+    put_days(&place, "out", 1, 500).await;
+    let message = fails(compact(&place, "source", "out").arg("--overwrite"), 1);
+    assert!(message.contains(".out.marquetry/old"), "{message}");
+    assert_eq!(tree(&place.path(".out.marquetry/old")), old);
+
+    std::fs::remove_dir_all(place.path("out")).unwrap();
+    std::fs::create_dir(place.path("out")).unwrap();
+    assert!(fails(&mut compact(&place, "source", "out"), 1).contains("--overwrite"));
+    assert_eq!(tree(&place.path("out")), old);
+}
+
+#[tokio::test]
+async fn rows_are_not_sorted_by_a_column_that_turned_to_text() {
+    let place = place().await;
+    let text = crate::support::files::batch("SELECT 'none' AS id").await;
+    place.put("source/day=2/text.parquet", crate::support::files::parquet(&text, "")).await;
+    refuses(&place, "new", &["--sort-by", "id"], "text.parquet");
+}

@@ -199,7 +199,7 @@ fn overridden_first<F>(
         all.all(|name| {
             functions
                 .get(name)
-                .is_some_and(|column_location| Arc::ptr_eq(column_location, function))
+                .is_some_and(|registered| Arc::ptr_eq(registered, function))
         })
     };
     let mut ordered: Vec<_> = functions.values().cloned().collect();

@@ -29,7 +29,7 @@ use crate::text::parse_zone;
 ///
 /// Beyond what [`register`](crate::register) gives a context, a session looks at each statement
 /// before DataFusion does. So names find columns in any letter case, planning costs the same
-/// however wide a table is, views see new files, and a plain `SELECT` keeps the files' order.
+/// however wide a table is, and views see new files.
 ///
 /// ```
 /// use futures::TryStreamExt;
