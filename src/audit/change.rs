@@ -44,7 +44,7 @@ pub enum ChangeKind {
 }
 
 impl ChangeKind {
-    /// Its name in `parquet_drift` and in JSON.
+    /// The kind's name in `parquet_drift` and in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::BadFile => "bad_file",
@@ -73,7 +73,7 @@ pub struct Change {
     pub kind: ChangeKind,
     /// What changed, such as `int32 -> int64`.
     pub detail: String,
-    /// The option that mends it, as SQL spells it.
+    /// The option that fixes the change, as SQL spells it.
     pub fix: Option<String>,
     pub(super) places: Vec<u32>,
 }
@@ -88,7 +88,7 @@ impl Change {
         Self { column_path: path.map(str::to_owned), kind, detail, fix: None, places }
     }
 
-    /// How many files it is about.
+    /// How many files the change affects.
     pub fn file_count(&self) -> usize {
         self.places.len()
     }
@@ -134,12 +134,12 @@ impl Drift {
         &self.changes
     }
 
-    /// The files of one of its changes.
+    /// The files that `change` affects.
     pub fn files<'a>(&'a self, change: &'a Change) -> impl Iterator<Item = String> + 'a {
         self.history.shown(&change.places)
     }
 
-    /// Where one of its changes is, such as `from day=2024-06-01 on`.
+    /// Where `change` is among the files, such as `from day=2024-06-01 on`.
     pub fn span(&self, change: &Change) -> String {
         self.history.span(&change.places)
     }

@@ -78,7 +78,7 @@ impl Check {
                 .map(|(problem, places)| violation(Kind::BadFile, None, problem, places)),
         );
         violations.retain(|violation| !violation.places.is_empty());
-        // A drop that never came is the plainest way to have too few rows.
+        // A requested partition with no files at all also has too few rows.
         let wanted = partitions.iter().map(|(key, value)| format!("{key}={value}"));
         violations.extend(history.files.is_empty().then(|| {
             violation(
@@ -192,7 +192,7 @@ fn of_column(
         .collect()
 }
 
-/// A column that a file declares required cannot hold NULL, so only the others are looked at.
+/// Finds NULLs in never-null columns. Files that declare a column required need no look.
 async fn nulls(
     history: &History,
     columns: &[MergedColumn],

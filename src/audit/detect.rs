@@ -11,7 +11,7 @@ use super::{Change, ChangeKind};
 use crate::schema::{FieldNode, Fit, MergedColumn, brief_type, fold};
 use crate::text::{option, option_name};
 
-/// A field as one form has it, its name there, and the places of that form's files.
+/// A field as one stored type has it, its name there, and the places of the files with that type.
 type Sighting<'a> = (FieldNode<'a>, &'a str, &'a [u32]);
 
 pub(super) fn in_column(
@@ -95,7 +95,8 @@ fn presence(node: &FieldNode<'_>, held: Vec<u32>, eligible: &[u32]) -> Option<Fo
     Some(Found { change, run })
 }
 
-/// The other values of `aspect` than the first sighting's, each with a sighting and all its files.
+/// Groups sightings by `aspect`. For each group but the first, gives the first group's first
+/// sighting, its own first sighting, and its files.
 fn departures<'a, T: Hash + Eq>(
     sightings: &'a [Sighting<'a>],
     aspect: impl Fn(&'a Sighting<'a>) -> Option<T>,
@@ -113,7 +114,8 @@ fn departures<'a, T: Hash + Eq>(
         .collect()
 }
 
-/// `is_set` says that the user chose the type, which mends all but conflicts.
+/// How a field's definitions differ. `is_set` says that the user chose the type, which fixes every
+/// type change except conflicts.
 fn differences(sightings: &[Sighting<'_>], is_set: bool) -> Vec<Change> {
     let change = |kind, node: &FieldNode<'_>, detail, places| {
         Change::new(kind, Some(&node.path), detail, places)

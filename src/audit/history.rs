@@ -1,17 +1,17 @@
-//! A table's files in the order that a person would give them, and words for stretches of it.
+//! A table's files in natural order, and descriptions of ranges of them.
 
 use std::sync::Arc;
 
 use crate::table::Snapshot;
 use crate::text::count;
 
-/// A file's *place* is its number in this order.
+/// The files in natural order. A file's *place* is its position in that order.
 #[derive(Debug)]
 pub(super) struct History {
     pub snapshot: Arc<Snapshot>,
     /// The file at each place.
     pub files: Vec<u32>,
-    /// The places of each of the model's schemas.
+    /// For each of the model's schemas, the places of its files.
     pub of_schema: Vec<Vec<u32>>,
     /// The places of the files whose footers can be read.
     pub sound: Vec<u32>,
@@ -33,7 +33,7 @@ fn natural(path: &str) -> Vec<u8> {
 }
 
 impl History {
-    /// Of the files that `keeps`.
+    /// The history of the files that `keeps` accepts.
     pub fn new(snapshot: Arc<Snapshot>, keeps: impl Fn(u32) -> bool) -> Self {
         let (all, model) = (&snapshot.inventory.files, &snapshot.model);
         let mut files: Vec<u32> = (0..all.len() as u32).filter(|file| keeps(*file)).collect();
@@ -52,7 +52,7 @@ impl History {
         Self { snapshot, files, of_schema, sound }
     }
 
-    /// For each of `columns`, and each of its forms, the places of the files that have it so.
+    /// The places of the files, for each of `columns` and each of its stored types.
     pub fn locations(&self, columns: &[crate::schema::MergedColumn]) -> Vec<Vec<Vec<u32>>> {
         let room = |column: &crate::schema::MergedColumn| {
             column
@@ -126,7 +126,7 @@ impl History {
         &path[..end.unwrap_or(path.len())]
     }
 
-    /// Where the files at `places`, which ascend, are.
+    /// Describes the range of files at `places`, which must ascend.
     pub fn span(&self, places: &[u32]) -> String {
         let (Some(&first), Some(&last)) = (places.first(), places.last()) else {
             return String::new();
@@ -159,7 +159,7 @@ impl History {
     }
 }
 
-/// Those of `all` that are not in `some`. Both ascend.
+/// The items of `all` that are not in `some`. Both must ascend.
 pub(super) fn without(all: &[u32], some: &[u32]) -> Vec<u32> {
     let mut some = some.iter().peekable();
     let is_left = |place: &u32| {

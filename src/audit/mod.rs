@@ -34,7 +34,7 @@ impl MergedTable {
         Drift::of(Arc::clone(&self.snapshot)).await
     }
 
-    /// A contract that the table's files keep to now, apart from bad files and conflicts.
+    /// A contract that the table's files satisfy, apart from bad files and conflicts.
     pub fn contract(&self) -> Contract {
         self.snapshot.contract()
     }

@@ -35,7 +35,7 @@ pub enum ViolationKind {
 }
 
 impl ViolationKind {
-    /// Its name in JSON.
+    /// The kind's name in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::BadFile => "bad_file",
@@ -48,7 +48,7 @@ impl ViolationKind {
         }
     }
 
-    /// Whether it breaks readers, as opposed to only adding something.
+    /// Whether this kind breaks readers, as opposed to only adding something.
     pub fn is_breaking(self) -> bool {
         self != Self::NewColumn
     }
@@ -58,13 +58,13 @@ impl ViolationKind {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Violation {
-    /// The column's name or the field's path, if it is about one.
+    /// The column's name or the field's path, if the violation concerns one.
     pub column_path: Option<String>,
     /// What kind of departure it is.
     pub kind: ViolationKind,
     /// What was found, and what was expected.
     pub detail: String,
-    /// Whether it is a new column, and the contract allows those.
+    /// Whether this is a new column, and the contract allows new columns.
     pub is_allowed: bool,
     pub(super) places: Vec<u32>,
 }
@@ -77,7 +77,7 @@ pub struct Check {
 }
 
 impl Check {
-    /// Whether there is nothing that the contract does not allow.
+    /// Whether the contract allows every violation that was found.
     pub fn passed(&self) -> bool {
         self.violations.iter().all(|violation| violation.is_allowed)
     }
@@ -87,7 +87,7 @@ impl Check {
         &self.violations
     }
 
-    /// The files of one of its violations.
+    /// The files that `violation` affects.
     pub fn files<'a>(&'a self, violation: &'a Violation) -> impl Iterator<Item = String> + 'a {
         self.history.shown(&violation.places)
     }

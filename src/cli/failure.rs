@@ -13,9 +13,9 @@ pub(super) enum Failure {
     Usage(String),
     Failed(String),
     Interrupted,
-    /// Whoever reads the output has had enough, which is no error.
+    /// The output's reader closed the pipe, which is not an error.
     PipeClosed,
-    /// `.quit`, which is none either.
+    /// `.quit`, which is not an error either.
     Quit,
     /// The output has said what is wrong, and only the status is left to give.
     Violations,

@@ -11,7 +11,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Bar {
     session: Session,
-    /// `None` once there is to be no bar.
+    /// When the work began, or `None` if no bar is to be shown.
     start: Option<Instant>,
     /// The session's totals of files and of rows when the work began.
     before: [(u64, u64); 2],

@@ -28,7 +28,7 @@ pub(super) struct Runner {
     /// How many scripts are being read, one inside the other.
     pub script_depth: usize,
     interrupts: Signal,
-    /// Runs only on this thread, to hear signals and keep time however busy the others are.
+    /// Runs on this thread only, so that signals and timers work however busy the others are.
     watch: Runtime,
     threads: Handle,
     /// Taken when the runner is dropped.
@@ -185,7 +185,7 @@ impl Runner {
 }
 
 impl Drop for Runner {
-    /// A stopped statement gets a moment to remove its temporary files, but cannot hold up the exit.
+    /// A stopped statement gets a moment to remove its temporary files, but cannot block the exit.
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
             // Some of DataFusion's tasks panic when those that they wait for are stopped first.

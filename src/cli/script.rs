@@ -46,7 +46,7 @@ pub(super) fn run_file(runner: &mut Runner, path: &Path) -> Result<(), Failure> 
 /// Runs `script` up to its first error, which says where in `name` it was.
 pub(super) fn run(runner: &mut Runner, script: &str, name: Option<&str>) -> Result<(), Failure> {
     let script = script.strip_prefix('\u{feff}').unwrap_or(script).replace("\r\n", "\n");
-    // Where no line ends otherwise, a carriage return alone ends one.
+    // In a script with no line feeds, a lone carriage return ends a line.
     let script = if script.contains('\n') { script } else { script.replace('\r', "\n") };
     let located = |offset: usize, outcome: Result<(), Failure>| match (outcome, name) {
         (Err(Failure::Failed(message)), Some(name)) => Err(Failure::Failed(format!(
@@ -55,7 +55,8 @@ pub(super) fn run(runner: &mut Runner, script: &str, name: Option<&str>) -> Resu
         ))),
         (outcome, _) => outcome,
     };
-    // Text from `done` on has not been run. It is split only where a statement may end or a command start.
+    // Text from `done` on has not been run. It is split only where a statement may end or a command
+    // start.
     let (mut done, mut end) = (0, 0);
     for line in script.split_inclusive('\n') {
         let start = end;

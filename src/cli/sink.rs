@@ -16,11 +16,11 @@ pub(super) struct Sink {
     pub pager: Option<String>,
 }
 
-/// The way for one result.
+/// The writer for one result.
 pub(super) enum Out {
     Standard,
     File(Arc<File>),
-    /// Held back until it is known to need more than `lines`.
+    /// Buffers output, and starts the pager once the output fills `lines` lines.
     Held {
         text: Vec<u8>,
         lines: usize,
@@ -84,7 +84,7 @@ impl Write for Out {
 impl Drop for Out {
     fn drop(&mut self) {
         if let Self::Pager(pager) = self {
-            // Waiting closes its input first. How it ends is between it and the user.
+            // Waiting closes the pager's input first. Its exit status does not matter.
             _ = pager.wait();
         }
     }

@@ -1,4 +1,4 @@
-//! How workers and their clients know each other: a shared token, and TLS.
+//! How workers and their clients authenticate: a shared token, and TLS.
 
 use std::path::Path;
 
@@ -101,7 +101,7 @@ pub(super) fn url_of(address: &str) -> Result<Url> {
         Error::cluster(format!("\"{address}\" is not a worker's address, such as node1:7007"))
     };
     let (scheme, place) = address.trim().split_once("://").unwrap_or(("", address.trim()));
-    // With a scheme that has no usual port, none is ever left out.
+    // Parse with a scheme that has no default port, so that `Url` never drops the port.
     let bare =
         Url::parse(&format!("worker://{}", place.trim_end_matches('/'))).map_err(|_| wrong())?;
     let (host, port) = bare.host_str().zip(bare.port()).ok_or_else(wrong)?;

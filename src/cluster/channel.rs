@@ -39,7 +39,7 @@ use crate::proto::wire::garbled;
 use crate::storage::spawn;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A peer that is frozen or cut off is given up after both of these. A dead one says so at once.
+/// A frozen or cut-off peer is given up after this plus `PING_TIMEOUT`. A dead one fails at once.
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(3);
 pub(super) const PING_TIMEOUT: Duration = Duration::from_secs(12);
 pub(super) const STREAM_WINDOW: u32 = 8 << 20;
@@ -77,7 +77,7 @@ impl Channels {
             .keep_alive_timeout(PING_TIMEOUT)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);
-        // It lives on the I/O threads, which answer pings however busy the others are.
+        // The channel lives on the I/O threads, which answer pings however busy the others are.
         let channel = spawn(async move { Ok(endpoint.connect_lazy()) }).await;
         let channel = channel.map_err(|fault| fault.to_string())?;
         Ok(open.entry(url.clone()).or_insert(channel).clone())
@@ -158,8 +158,8 @@ impl WorkerChannel for Line {
 }
 
 impl Line {
-    /// Names the worker in a failure of the call itself. A statement's own errors read as they would
-    /// without workers.
+    /// Names the worker in a failure of the call itself. A statement's own errors read as they
+    /// would without workers.
     fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
         let worker = self.worker.clone();
         move |error| {
@@ -178,7 +178,8 @@ impl Line {
 
 type Replies = BoxStream<'static, Result<WorkerToCoordinatorMsg>>;
 
-/// A task that a limit made needless sends no metrics, and `EXPLAIN ANALYZE` would wait for ever.
+/// Makes sure that `replies` has metrics. A task that a limit made needless sends none, and
+/// `EXPLAIN ANALYZE` would wait for ever.
 fn ending_in_metrics(replies: Replies, nodes: usize) -> Replies {
     let empty = WorkerToCoordinatorMsg::TaskMetrics(TaskMetrics {
         pre_order_plan_metrics: vec![MetricsSet::new(); nodes],
@@ -212,8 +213,8 @@ pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
         .to_string()
 }
 
-/// What a session has changed of DataFusion's own settings, such as its time zone. Those of
-/// extensions stay behind, as they may be secret.
+/// The DataFusion settings that a session has changed, such as its time zone. Extension settings
+/// are not sent, as they may be secret.
 fn settings_of(config: &SessionConfig) -> Result<HeaderValue> {
     let usual = ConfigOptions::new().entries();
     let changed = config.options().entries().into_iter().zip(usual);

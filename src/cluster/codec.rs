@@ -40,7 +40,7 @@ pub(super) fn with_file_access(
         .with_distributed_scale_up_leaf_node_handler(deal)
 }
 
-/// As many as there are workers, unless the plan above counts on one.
+/// Allows a scan up to one task per unit, unless the plan above relies on a single stream.
 fn count_tasks(event: DesiredTaskCountEvent<'_>) -> Option<Result<TaskCount>> {
     let scan = Scan::of(event.plan)?;
     let tasks = if scan.is_one_stream() { 1 } else { scan.units().max(2) };
@@ -53,7 +53,7 @@ fn deal(event: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventRe
     Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
 }
 
-/// The scan's codec, and the two operators that only workers run. Those have no state, so each is its name.
+/// The scan codec, plus the two stateless operators that only workers run, each encoded by name.
 #[derive(Debug)]
 struct ClusterCodec(ScanCodec);
 

@@ -32,7 +32,7 @@ impl<'a> Scan<'a> {
         &self.source.request.input
     }
 
-    /// Whether the plan counts on getting all its rows in one stream.
+    /// Whether the plan relies on getting all the scan's rows in one stream.
     pub fn is_one_stream(self) -> bool {
         self.config.file_groups.len() <= 1
     }
@@ -41,12 +41,12 @@ impl<'a> Scan<'a> {
         self.source.work.units.len()
     }
 
-    /// The most rows that each of its streams gives.
+    /// The most rows that each of the scan's streams gives.
     pub fn limit(self) -> Option<usize> {
         self.config.limit
     }
 
-    /// Those that it reads.
+    /// The columns that the scan reads.
     pub fn columns(self) -> &'a Schema {
         &self.source.request.schema
     }
@@ -58,10 +58,10 @@ impl<'a> Scan<'a> {
         request.filters.iter().chain(outputs.map(|output| &output.expr)).chain(sorts)
     }
 
-    /// A scan for each of `tasks`. Of one stream, each has the rows that follow those of the last.
+    /// Splits the scan into one scan per task. If it is one stream, tasks get consecutive rows.
     pub fn deal(self, tasks: usize) -> Result<Vec<ExecRef>> {
         let ScanSource { request, work, .. } = self.source;
-        // No worker hears of bad files.
+        // Bad files are reported here, as they are never sent to a worker.
         if !work.bad_files.is_empty() {
             ScanPlan::new(request, ScanMetrics::default())?.settle_bad_files(&work.bad_files)?;
         }
@@ -73,7 +73,7 @@ impl<'a> Scan<'a> {
         work.units.iter().zip(turns).for_each(|(unit, task)| hands[task].push(unit.clone()));
         let mut shares =
             hands.into_iter().map(|units| ScanWork::of(units, work.is_remote)).collect_vec();
-        // Added up, the tasks' metrics are those of the whole scan.
+        // Adjust the first task's totals, so that the tasks' metrics add up to the whole scan's.
         if let Some((first, others)) = shares.split_first_mut() {
             first.whole = work.whole.less(others.iter().map(|share| share.whole));
         }

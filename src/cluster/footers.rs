@@ -30,7 +30,8 @@ enum Reply {
     Changed(String),
 }
 
-/// What `files` hold, in the order of their paths. `ask` passes requests on to [`answer`] on the workers.
+/// Inspects `files`, and returns the results in path order. `ask` passes requests on to [`answer`]
+/// on the workers.
 pub(super) async fn inspect<F: Future<Output = Result<BoxStream<'static, Result<Vec<u8>>>>>>(
     inspector: &Arc<Inspector>,
     files: Vec<Listed>,

@@ -6,8 +6,8 @@ use crate::notice::Notice;
 use crate::scan::ScanInput;
 use crate::scan::plan::metrics::{BAD_VALUES, FILES_READ};
 
-/// If `metrics` are those of a scan on `worker`, of one of `tables`: gives that table's notices,
-/// and adds how many rows the worker gave.
+/// Turns the bad-value metrics of a scan on `worker` into notices of the matching table in
+/// `tables`, and adds a metric for the rows that the worker returned.
 pub(crate) fn take_in_metrics(metrics: &mut MetricsSet, worker: &str, tables: &[ScanInput]) {
     for metric in metrics.iter() {
         let kind = BAD_VALUES.iter().position(|name| *name == metric.value().name());

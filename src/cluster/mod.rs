@@ -45,5 +45,5 @@ pub use datafusion_distributed;
 pub use worker::{Listening, Worker};
 pub use workers::Workers;
 
-/// Plans and footers travel in forms that hold within one version only.
+/// Plans and footers are encoded in formats that are stable within one version only.
 const VERSION: &str = concat!("marquetry ", env!("CARGO_PKG_VERSION"));

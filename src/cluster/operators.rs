@@ -1,4 +1,4 @@
-//! The operators that only spread plans have.
+//! The operators that only distributed plans have.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use super::footers::answer;
 use crate::exec::{ExecRef, UnaryOperator};
 use crate::proto::manifest::FileAccess;
 
-/// Stands for a scan that has these properties. Each of its partitions is made of that partition of
-/// every task: one after the other if the scan is one stream, and else as they come.
+/// Stands in for a scan with these properties. Each output partition combines that partition of
+/// every task: in task order if the scan is one stream, and otherwise as batches arrive.
 #[derive(Debug, Clone)]
 pub(super) struct Gather(pub Arc<PlanProperties>);
 
@@ -42,7 +42,7 @@ impl UnaryOperator for Gather {
             self.0.partitioning.partition_count(),
             input.properties().partitioning.partition_count(),
         );
-        // Reading a first batch starts a task, so that all work while one is being read.
+        // Reading a first batch starts a task, so do that for all tasks up front.
         let start = |partition| {
             let batches = input.execute(partition, Arc::clone(&context))?;
             let started = SpawnedTask::spawn(batches.into_future()).join_unwind();
@@ -65,9 +65,9 @@ impl UnaryOperator for Gather {
 #[derive(Clone)]
 pub(super) struct HangUp(pub Shared<oneshot::Receiver<()>>);
 
-/// Does two things for a task that datafusion-distributed does not. It turns a panic into an error,
-/// where the client would take it for the end. And it stops at a [`HangUp`], where a task that feeds
-/// a shuffle would go on for as long as its plan is cached.
+/// Fills two gaps in datafusion-distributed. It turns a task's panic into an error, which the
+/// client would otherwise take for the end of the stream. And it stops at a [`HangUp`], since a
+/// task that feeds a shuffle would otherwise run for as long as its plan is cached.
 #[derive(Debug, Clone)]
 pub(super) struct TaskGuard;
 
@@ -97,7 +97,7 @@ impl UnaryOperator for TaskGuard {
     }
 }
 
-/// Reads footers. Each row of its input is a request, and each of its own is a reply.
+/// Reads footers. Each input row is a request, and each output row is a reply.
 #[derive(Debug, Clone, Default)]
 pub(super) struct ReadFooters(pub Arc<FileAccess>);
 

@@ -28,7 +28,7 @@ use super::sendable::{can_send_scan, can_send_stages};
 use crate::exec::{ExecRef, UnaryOperator};
 use crate::scan::Distribution;
 
-/// Spreads the plans of the planner that it holds.
+/// Wraps a query planner, and distributes the plans that it makes.
 #[derive(Debug)]
 pub(super) struct Spread(pub Arc<dyn QueryPlanner + Send + Sync>);
 
@@ -56,7 +56,7 @@ impl QueryPlanner for Spread {
     }
 }
 
-/// `plan` on the session's workers, if it has any: all of it that can be, or else only its scans.
+/// Distributes `plan` over the session's workers: whole if possible, or else only its scans.
 async fn spread(plan: ExecRef, session: &dyn Session) -> Result<ExecRef> {
     let Some(distribution) = session.config().get_extension::<Distribution>() else {
         return Ok(plan);
@@ -71,7 +71,7 @@ async fn spread(plan: ExecRef, session: &dyn Session) -> Result<ExecRef> {
         let is_fit = whole.is::<DistributedExec>() && can_send_stages(&whole, session.config());
         is_fit.then(|| guarded(whole)).transpose()
     });
-    // An error that is not about stages comes again below.
+    // Errors are ignored here: any that is not about stages recurs below.
     if let Ok(Some(whole)) = whole {
         return Ok(whole);
     }
@@ -82,7 +82,7 @@ async fn spread(plan: ExecRef, session: &dyn Session) -> Result<ExecRef> {
     guarded(distribute(Arc::new(CoalescePartitionsExec::new(scans.data)), session).await?)
 }
 
-/// `node` on the workers, if it is a scan that can be. Nothing changes for the nodes above it.
+/// Moves `node` to the workers if it is a sendable scan. Nothing changes for the nodes above it.
 fn gathered(node: ExecRef, tasks: usize) -> Result<Transformed<ExecRef>> {
     let Some(scan) = Scan::of(&node).filter(|scan| scan.units() > 0 && can_send_scan(*scan)) else {
         return Ok(Transformed::no(node));
@@ -95,7 +95,7 @@ fn gathered(node: ExecRef, tasks: usize) -> Result<Transformed<ExecRef>> {
     }))
 }
 
-/// Has datafusion-distributed cut `plan` into stages, which it offers only as a planner.
+/// Cuts `plan` into stages. datafusion-distributed offers that only through a query planner.
 pub(super) async fn distribute(plan: ExecRef, session: &dyn Session) -> Result<ExecRef> {
     #[derive(Debug)]
     struct Ready(ExecRef);

@@ -50,7 +50,7 @@ const FAITHFUL: [&str; 22] = [
     "UnnestExec",
 ];
 
-/// Whether `node` reads or writes files other than through our scan, and so past `--allow`.
+/// Whether `node` reads or writes files other than through our scan, which bypasses `--allow`.
 pub(super) fn touches_other_files(node: &ExecRef) -> bool {
     let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
     let scans_files = source.is_some_and(|source| source.is::<FileScanConfig>());
@@ -83,7 +83,7 @@ pub(super) fn can_send_stages(plan: &ExecRef, config: &SessionConfig) -> bool {
     !plan.exists(has_stuck_stage).unwrap_or(true)
 }
 
-/// A message may be nested too deeply to be read back.
+/// Whether `message` was built and decodes again, which fails if it is nested too deeply.
 fn arrives<M: Message + Default, E>(message: Result<M, E>) -> bool {
     message.is_ok_and(|message| M::decode(&message.encode_to_vec()[..]).is_ok())
 }

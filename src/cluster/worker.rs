@@ -38,7 +38,7 @@ use crate::resources::{Resources, computing_threads};
 use crate::storage::{Fault, spawn};
 
 tokio::task_local! {
-    /// That of the call being answered.
+    /// The hang-up signal of the call being answered.
     static HANG_UP: HangUp;
 }
 
@@ -65,7 +65,7 @@ impl Worker {
         }
     }
 
-    /// Lets it read below `location`, and no longer anywhere that was not allowed in this way.
+    /// Allows reading below `location`. Once any location is allowed, all others are refused.
     pub fn allow(mut self, location: &str) -> Result<Self> {
         self.allow_list.allow(location)?;
         Ok(self)
@@ -77,18 +77,18 @@ impl Worker {
         Ok(Self { identity: Some(identity), ..self })
     }
 
-    /// Lets it listen off loopback without TLS, where the token and the rows travel in the clear.
+    /// Allows listening off loopback without TLS, so that the token and rows travel in the clear.
     pub fn without_tls(self) -> Self {
         Self { needs_tls: false, ..self }
     }
 
-    /// Takes its functions, object stores, and memory pool from `context`, and has a thread for
-    /// each of its partitions.
+    /// Uses the functions, object stores and memory pool of `context`, and one thread for each of
+    /// its target partitions.
     pub fn context(self, context: SessionContext) -> Self {
         Self { context: Some(context), ..self }
     }
 
-    /// Takes the port of `address`, or any free one if that is 0.
+    /// Binds to `address`. Port 0 picks any free port.
     pub fn listen(self, address: &str) -> Result<Listening> {
         let failed = |problem: &dyn std::fmt::Display| {
             Error::cluster(format!("cannot listen on {address}: {problem}"))
@@ -126,7 +126,7 @@ impl Worker {
     }
 }
 
-/// A [`Worker`] that has its port.
+/// A [`Worker`] that is bound to its port.
 #[must_use]
 pub struct Listening {
     address: SocketAddr,
@@ -137,7 +137,7 @@ pub struct Listening {
 }
 
 impl Listening {
-    /// Where it listens.
+    /// The address that the worker listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -180,8 +180,8 @@ impl Listening {
     }
 }
 
-/// Where tasks run. Every connection holds on to it, since a task that stopped while its connection
-/// lived on would look complete to its client.
+/// The runtime that tasks run on. Every connection keeps it alive, since a task that stopped while
+/// its connection lived on would look complete to its client.
 struct Threads(Option<Runtime>);
 
 impl Threads {
@@ -204,7 +204,7 @@ impl Drop for Threads {
     }
 }
 
-/// The threads of the worker that gave `greeting`, if it is of this version.
+/// The thread count in a worker's `greeting`, if the worker runs this version.
 pub(super) fn threads_in(greeting: &str) -> Option<usize> {
     greeting.strip_prefix(VERSION)?.strip_prefix(", threads: ")?.parse().ok()
 }

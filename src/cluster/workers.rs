@@ -40,15 +40,15 @@ use crate::storage::spawn;
 pub struct Workers {
     urls: Arc<[Url]>,
     channels: Channels,
-    /// The most that any of them has.
+    /// The largest thread count of any worker.
     threads: usize,
 }
 
 impl Workers {
-    /// Checks that a worker of this version is at each of `addresses`, and takes the token.
+    /// Checks that a worker of this version is at each of `addresses`, and accepts the token.
     ///
-    /// An address is a host and a port. It is reached with TLS unless it is on loopback, and
-    /// `https://` or `http://` before it says otherwise.
+    /// An address is a host and a port. TLS is used except on loopback; a prefix of `https://` or
+    /// `http://` overrides that.
     pub async fn connect(
         addresses: impl IntoIterator<Item = impl AsRef<str>>,
         access: Access,
@@ -74,7 +74,7 @@ impl Workers {
     ) -> DataFusionResult<SessionStateBuilder> {
         let config = session.config().get_or_insert_default();
         config.set_extension(Arc::new(Distribution { tasks: self.tasks() }));
-        // Each task has as many partitions as the plan, and a plan of one has no stages.
+        // Each task has as many partitions as the plan, and a one-partition plan has no stages.
         config.options_mut().execution.target_partitions = self.threads.max(2);
         // A builder that has no planner yet would get DataFusion's own.
         let default = || Arc::clone(SessionStateBuilder::new().build().query_planner());
@@ -89,7 +89,7 @@ impl Workers {
     }
 }
 
-/// No worker would read them, so their scans stay as DataFusion planned them.
+/// Leaves scans of other file sources as DataFusion planned them, since workers refuse those.
 fn leave_other_files(
     event: ScaleUpLeafNodeEvent<'_>,
 ) -> Option<DataFusionResult<ScaleUpLeafNodeEventResponse>> {
@@ -97,7 +97,7 @@ fn leave_other_files(
     touches_other_files(event.plan).then(unchanged)
 }
 
-/// Gives how many threads the worker has.
+/// Checks a worker's version, and returns its thread count.
 async fn greet(channels: &Channels, url: &Url) -> Result<usize> {
     let failed = |problem: String| Error::Worker { worker: name_of(url), problem };
     let mut line = channels.get_worker_client_for_url(url).await?;

@@ -11,8 +11,8 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 
 pub(crate) type BoxedPageReader = Box<dyn PageReader>;
 
-/// A decoder of the chunks that `chunks` gives for each leaf, which it takes for the row groups of
-/// one file. They hold `rows` rows in all.
+/// Builds a decoder that treats the chunks that `chunks` gives for each leaf as the row groups of
+/// one file, with `rows` rows in all.
 pub(crate) fn decoder<I>(
     levels: &FieldLevels,
     rows: usize,

@@ -8,10 +8,11 @@ use parquet::errors::Result;
 
 use super::BoxedPageReader;
 
-/// The rows, in order, of those `pages` of a flat column of `rows` that may hold one of `values`.
+/// The row ranges, in order, of the `pages` that may hold one of `values`. The column must be flat,
+/// with `rows` rows.
 ///
-/// Those pages are decompressed again when they are read. So once the values prove to be common, the
-/// rest of the pages are kept unseen.
+/// Kept pages are decompressed again when they are read. So once the values prove to be common, the
+/// remaining pages are kept without a search.
 pub(crate) fn rows_that_may_hold(
     pages: BoxedPageReader,
     rows: usize,

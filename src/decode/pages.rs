@@ -16,7 +16,7 @@ use super::{BoxedPageReader, zstd};
 use crate::footer::Chunk;
 use crate::footer::thrift::ThriftReader;
 
-/// The pages of `chunk`, which holds `rows` rows of `column`. `is_sparse` says that most may be skipped.
+/// The pages of `chunk`, which has `rows` rows of `column`. `is_sparse` says most may be skipped.
 pub(crate) fn pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     chunk: &Chunk,
@@ -63,10 +63,10 @@ pub(super) fn problem(text: &str) -> ParquetError {
 
 struct CheckedPages<R: ChunkReader> {
     inner: SerializedPageReader<R>,
-    /// A dictionary that is put off until a page needs it. Writers give one up once it is large, so
-    /// most pages of a chunk with a large dictionary do not.
+    /// The dictionary page, deferred until a data page needs it. Writers fall back to plain
+    /// encoding once a dictionary is large, so most pages of such a chunk never need it.
     dictionary: Option<Box<SerializedPageReader<R>>>,
-    /// The page that needed it.
+    /// The data page that needed the dictionary, to be returned right after it.
     waiting: Option<Box<Page>>,
     /// If `inner` leaves the pages compressed, the size that the footer gives for all of them.
     zstd_limit: Option<u64>,

@@ -74,10 +74,10 @@ fn in_plain(finder: &Finder<'_>, bytes: &[u8], most: usize) -> Result<BooleanBuf
     let is_text = from_utf8(bytes).is_ok();
     let (mut value, mut at, mut hit) = (0, 0, next_match(0));
     while let Some(prefix) = bytes[at..].first_chunk::<LENGTH>().filter(|_| value < found.len()) {
-        // While lengths repeat, the next place is known before the length at this one is read.
+        // While lengths repeat, the next value's offset is known without waiting for a load.
         let step = LENGTH + u32::from_le_bytes(*prefix) as usize;
         let before = value;
-        // Such a length passed as text only by completing a character that the last value cut short.
+        // Such a length byte is valid UTF-8 only if the previous value ends mid-character.
         if is_text && (0x80..0xc0).contains(&prefix[0]) {
             return Err(problem(NOT_TEXT));
         }
@@ -128,7 +128,7 @@ impl Iterator for Verdicts {
     }
 }
 
-/// It is only ever read from its start to its end.
+/// A reader of a single page. It is only ever read from start to end.
 struct OnePage(Option<Page>);
 
 impl PageReader for OnePage {

@@ -20,7 +20,7 @@ thread_local! {
     static CONTEXT: RefCell<DCtx<'static>> = RefCell::default();
 }
 
-/// A page that was read as if its chunk had no codec, as it is once decompressed.
+/// Decompresses a page that was read as if its chunk had no codec.
 pub(super) fn decompressed(mut page: Page, limit: u64) -> Result<Page> {
     let levels = match page {
         Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),

@@ -27,7 +27,7 @@ pub(crate) async fn entries_of(
         if *is_folder {
             tables.insert(name.clone(), format!("{folder}/{name}/"));
         } else if is_data_name(name) {
-            // A folder keeps a name that a file would take too.
+            // If a folder and a file give the same table name, the folder wins.
             let stem = name.split('.').next().unwrap_or(name);
             tables.entry(stem.to_owned()).or_insert(format!("{folder}/{name}"));
         }

@@ -1,4 +1,4 @@
-//! Learns what one listed file holds, from memory if it has not changed and else from its footer.
+//! Inspects listed files: reuses the cached summary of an unchanged file, or reads its footer.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ const CONCURRENT_FOOTERS: usize = 256;
 const KEPT_BYTES: u64 = 128 << 20;
 /// How much of a large object's end to fetch, in the hope that it holds the footer.
 const REMOTE_TAIL: u64 = 64 << 10;
-/// The same for a small object whose rows are not wanted, until a longer footer has been seen.
+/// The tail to fetch of a small object whose rows are not wanted, until a longer footer is seen.
 const SHORT_TAIL: u64 = 12 << 10;
 /// A bound on the footer bytes being fetched at once, in units of [`REMOTE_TAIL`].
 const TAILS_IN_FLIGHT: u32 = 2048;
@@ -35,7 +35,7 @@ thread_local! {
     static LAST_FOOTER: Cell<u64> = const { Cell::new(0) };
 }
 
-/// What a file is remembered by.
+/// A file's cache key.
 pub(super) fn key(path: &str, stamp: Stamp) -> [u8; 16] {
     xxh3_128_with_seed(path.as_bytes(), stamp.version).to_le_bytes()
 }
@@ -48,10 +48,10 @@ pub(crate) struct Seen {
     pub content: Result<Content, Box<str>>,
 }
 
-/// Reads footers elsewhere than in this process.
+/// Reads footers outside this process, on workers.
 #[async_trait]
 pub(crate) trait FooterReader: std::fmt::Debug + Send + Sync {
-    /// What `files` hold, in the order of their paths.
+    /// Inspects `files`, and returns the results in path order.
     async fn inspect(
         &self,
         inspector: &Arc<Inspector>,
@@ -97,7 +97,7 @@ impl Inspector {
         (self.root.clone(), self.interner.take(), self.footers_read.load(Relaxed))
     }
 
-    /// What `files` hold, in the order of their paths.
+    /// Inspects `files`, and returns the results in path order.
     pub async fn all(self: &Arc<Self>, files: Vec<Listed>) -> Result<Vec<Seen>> {
         let (remote, local): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| matches!(file.address, Address::Object(_)));
@@ -117,7 +117,7 @@ impl Inspector {
         Ok(seen)
     }
 
-    /// What is known of a file as it is now, if anything.
+    /// The cached content of `file`, if its current version is known.
     pub fn remembered(&self, file: &Listed) -> Option<(Stamp, &Content)> {
         let stamp = match &file.address {
             _ if self.known.is_empty() => return None,
@@ -165,7 +165,7 @@ impl Inspector {
         self.conclude(file, object.stamp, content)
     }
 
-    /// A failure that may pass is an error, and never a bad file that an option could skip.
+    /// Records a file's outcome. A transient failure is an error, never a skippable bad file.
     fn conclude(
         &self,
         Listed { path, role, address }: Listed,
@@ -207,7 +207,7 @@ impl Inspector {
         }
         self.footers_read.fetch_add(1, Relaxed);
         let plain = self.summarise(&handle).await;
-        // A wrapper that stores bytes as they are may end in a sound footer, whose offsets are off.
+        // A wrapper that stores bytes uncompressed may end in a valid footer with wrong offsets.
         let suspect = plain.is_err() || has_codec_suffix(&file.path);
         if let Some(wrapping) = if suspect { Wrapping::of(&start().await?) } else { None } {
             let inside = Box::pin(handle.unwrapped(wrapping)).await?;

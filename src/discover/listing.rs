@@ -19,9 +19,9 @@ use crate::text::redact;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Address {
-    /// At the root and its path.
+    /// A local file, found by joining the root and its path.
     Local,
-    /// A local file whose path is not UTF-8, and so is not what is shown.
+    /// A local file whose real path is not UTF-8, and so differs from the path that is shown.
     OddlyNamed(Box<Path>),
     /// A local file that a worker may open only from inside an allowed folder.
     #[cfg_attr(not(feature = "cluster"), allow(dead_code, reason = "only workers have such files"))]
@@ -32,7 +32,7 @@ pub(crate) enum Address {
 
 #[derive(Debug)]
 pub(crate) struct Listed {
-    /// Absolute while it is being listed, and then relative to the root.
+    /// Absolute during listing, and relative to the root afterwards.
     pub path: String,
     pub role: Role,
     pub address: Address,

@@ -1,4 +1,4 @@
-//! What a user's text points at.
+//! Resolves a location, as the user typed it, to a file, folder or glob.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -124,7 +124,7 @@ pub(crate) struct Root {
     pub name: String,
     /// Ends in a slash, unless the entries have nothing in common.
     pub absolute: String,
-    /// The same, but relative to the working folder if the user's text was.
+    /// The root for display: relative to the working folder if the user's location was.
     shown: String,
     /// Tells this location from every other, for the cache.
     #[serde(skip)]
@@ -155,7 +155,7 @@ impl Root {
         }
     }
 
-    /// What a worker needs of it.
+    /// A copy with only the fields that a worker needs.
     #[cfg(feature = "proto")]
     pub fn without_targets(&self) -> Self {
         let Self { name, absolute, shown, .. } = self;

@@ -1,4 +1,4 @@
-//! From locations to files: lists them, and learns what each one holds.
+//! From locations to files: lists them, and reads what each file contains.
 
 mod entries;
 mod glob;
@@ -50,7 +50,7 @@ pub(crate) struct Environment {
     pub notices: Notices,
     /// The partitions that the current statement asks for. It guides prefetching only.
     pub prefetch: Arc<PrefetchHint>,
-    /// The workers that read footers in this process's place.
+    /// The workers that read footers instead of this process.
     pub workers: Option<Arc<dyn FooterReader>>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Environment {
 pub(crate) struct Inventory {
     pub root: Root,
     pub set: Arc<SchemaSet>,
-    /// Data files, sound or not.
+    /// Data files, readable or not.
     pub files: Vec<DataFile>,
     pub skipped: Vec<SkippedFile>,
     /// How many footers had to be read, as opposed to remembered.
@@ -68,7 +68,7 @@ pub(crate) struct Inventory {
 
 #[derive(Debug)]
 pub(crate) struct DataFile {
-    /// Below the root.
+    /// Relative to the root.
     pub path: Box<str>,
     pub stamp: Stamp,
     pub address: Address,
@@ -80,13 +80,13 @@ pub(crate) struct DataFile {
 pub(crate) struct SkippedFile {
     pub path: Box<str>,
     pub stamp: Stamp,
-    /// Whether a user might have expected it to be read.
+    /// Whether a user might have expected the file to be read.
     pub looks_like_data: bool,
     content: Content,
 }
 
 impl DataFile {
-    /// Its footer's summary, or why there is none.
+    /// The summary of the file's footer, or why there is none.
     pub fn summary(&self) -> Result<&Summary, &str> {
         match &self.content {
             Ok(Content::Data(summary, _)) => Ok(summary),
@@ -106,10 +106,10 @@ impl DataFile {
         }
     }
 
-    /// Opens the version that was listed. Reads of any other fail, or [`Handle::verify`] does.
+    /// Opens the version that was listed. If the file changed, a read or [`Handle::verify`] fails.
     pub async fn open(&self, root: &Root) -> Result<Handle, Fault> {
         let handle = match &self.address {
-            // A copy, so that the bytes go when the reading is done.
+            // Fetch into a copy, so that the bytes are freed when the reading is done.
             Address::Object(object) if object.is_small() && object.kept() < self.stamp.size => {
                 let whole = Arc::new(object.bare());
                 Box::pin(whole.keep_from(0)).await?;
@@ -160,7 +160,7 @@ impl Inventory {
         Self::take_once(locations, options, environment, earlier).await
     }
 
-    /// What `earlier` or the cache knows of a file is not read again.
+    /// Lists the files once, and reads only the footers that `earlier` or the cache lacks.
     async fn take_once(
         locations: &[String],
         options: &Options,
@@ -218,7 +218,7 @@ impl Inventory {
         }
     }
 
-    /// What may be remembered of each file. What is wrong with a bad one may pass.
+    /// The cache entries for the files. Bad files are left out, as their problem may be transient.
     fn entries(&self) -> impl Iterator<Item = ([u8; 16], &Content)> {
         let data = self
             .files
@@ -237,7 +237,7 @@ impl Inventory {
         }
     }
 
-    /// Whether this found nothing that `earlier` did not.
+    /// Whether this inventory has the same files and contents as `earlier`.
     pub fn repeats(&self, earlier: &Self) -> bool {
         let same = |(a, b): (&DataFile, &DataFile)| {
             a.path == b.path && a.stamp == b.stamp && a.content == b.content
@@ -285,7 +285,7 @@ impl Inventory {
         self.files.get(file as usize).map(|file| self.root.show(&file.path)).unwrap_or_default()
     }
 
-    /// Those of `files` whose footers cannot be read.
+    /// The files among `files` whose footers cannot be read.
     pub fn unreadable(&self, files: impl IntoIterator<Item = u32>) -> Vec<BadFile> {
         let files = files.into_iter().map(|file| &self.files[file as usize]);
         let bad = files.filter_map(|file| Some((file, file.summary().err()?)));

@@ -14,10 +14,10 @@ const CODECS: [&str; 13] = [
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Role {
-    /// The user named it, so it must be Parquet.
+    /// The user named the file, so it must be Parquet.
     Named,
     Data,
-    /// It has no extension, and is data if it starts with the magic.
+    /// The file has no extension, and is data if it starts with the Parquet magic.
     Unnamed,
     /// Such as `part-0.parquet.tmp`.
     NearlyData,
@@ -60,7 +60,7 @@ pub(crate) fn is_text_file(location: &str) -> bool {
     text_extension(location).is_some()
 }
 
-/// The extension of such a location in lower case, and its codec suffix if it has one.
+/// The lower-case extension of a CSV, TSV or JSON location, and its codec suffix if any.
 pub(crate) fn text_extension(location: &str) -> Option<(String, Option<String>)> {
     let name = location.to_ascii_lowercase();
     let (rest, last) = name.rsplit_once('.')?;
@@ -69,7 +69,7 @@ pub(crate) fn text_extension(location: &str) -> Option<(String, Option<String>)>
     is_one_of(extension, &TEXT_EXTENSIONS).then(|| (extension.to_owned(), codec.map(str::to_owned)))
 }
 
-/// Writers keep their own files and unfinished work under such names.
+/// Whether a name is hidden. Writers use such names for their own files and unfinished work.
 pub(super) fn is_hidden(name: &str, is_folder: bool) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !(is_folder && key_value(name).is_some()))
 }

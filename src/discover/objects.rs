@@ -30,7 +30,7 @@ pub(super) async fn list(
             None => (stores.client(&location, anonymous).await?, Path::default()),
         };
         let mut object = Object::find_on_web(&remote, &key).await.map_err(explain)?;
-        // Tags are unique only within one URL, and the query, which the path leaves out, is part of that.
+        // ETags are unique only within one URL, and the cached path leaves out the URL's query.
         object.stamp.settled &= !location.contains('?');
         return Ok(named(redact(&location), object));
     }
@@ -121,7 +121,7 @@ impl Bucket {
         let shown = |meta: &ObjectMeta| TableLog::shown_by(&self.url(&meta.location));
         match self.remote.peek(self.key(&folder)?).await {
             Ok(objects) => Ok(objects.iter().find_map(shown)),
-            // Credentials may reach no further up than the location itself.
+            // Credentials may not grant access above the location itself.
             Err(error) if Remote::explain(&error).to_string().starts_with("access is denied") => {
                 Ok(None)
             }

@@ -2,15 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
-/// The values that a statement compares names with. It decides only how much of a remote file comes
-/// with its footer, so a wrong guess costs a request or some bytes, and never a row.
+/// The values that a statement compares each column with. They decide only how much of a remote
+/// file is fetched with its footer, so a wrong guess costs a request or some bytes, never a row.
 #[derive(Debug, Default)]
 pub(crate) struct PrefetchHint {
     values: HashMap<String, HashSet<String>>,
     misses_all: bool,
 }
 
-/// So that `month = 1` is like `month=01`.
+/// Drops leading zeros, so that `month = 1` matches `month=01`.
 fn loosely(value: &str) -> &str {
     value.trim_start_matches('0')
 }

@@ -41,7 +41,7 @@ pub(crate) struct Discovery {
     cancelled: Arc<AtomicBool>,
 }
 
-/// Dropping this, as dropping the future that holds it does, stops the job's threads.
+/// Stops the discovery's threads when dropped, as happens when the owning future is dropped.
 pub(crate) struct DiscoveryGuard(Discovery);
 
 impl Drop for DiscoveryGuard {

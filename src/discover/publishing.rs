@@ -19,7 +19,7 @@ pub(crate) fn set_aside(destination: &Path) -> PathBuf {
     work_folder(destination).join("old")
 }
 
-/// The file that holds the inode of the data that is to take the place of what was set aside.
+/// The file that records the inode of the new data that replaces what was set aside.
 pub(crate) fn successor_note(destination: &Path) -> PathBuf {
     work_folder(destination).join("successor")
 }

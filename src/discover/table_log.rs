@@ -10,7 +10,7 @@ pub(super) const LOG_FOLDERS: [(&str, &str); 4] = [
     (ICEBERG_LOG, "Iceberg"),
     (super::PUBLISHING, HALF_PUBLISHED),
 ];
-/// Our own journal makes a folder just as unreadable as a log does.
+/// Marquetry's publishing journal makes a folder just as unreadable as a table log does.
 pub(super) const HALF_PUBLISHED: &str = "half published";
 pub(super) const ICEBERG_LOG: &str = "metadata";
 
@@ -22,7 +22,7 @@ pub(super) struct TableLog {
 }
 
 impl TableLog {
-    /// The log that `path` shows, being a file or folder in one.
+    /// The table log that `path` is part of, if any.
     pub fn shown_by(path: &str) -> Option<Self> {
         let folders = std::iter::successors(Some(path), |path| {
             Some(parent(path)).filter(|above| !above.is_empty())

@@ -63,7 +63,7 @@ fn log_in(folder: &str) -> Option<TableLog> {
     })
 }
 
-/// Keeps the first way to each file. Hard links are files of their own, as they are to `cp`.
+/// Keeps only the first path to each file. Hard links count as separate files, as they do for `cp`.
 fn drop_repeats(files: &mut Vec<Listed>) {
     files.sort_by_key(|file| file.role != Role::Named);
     let real = |file: &Listed| match &file.address {
@@ -84,8 +84,8 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Follows links last and in order, so that a file is known by its own path where it has one.
-    /// Says whether there were any.
+    /// Walks the root, and returns whether it met any links. Links are followed last and in order,
+    /// so that a file is known by its real path where possible.
     fn all(&self) -> Result<bool> {
         let root = Path::new(self.root);
         // A folder that is swapped during the walk would give some of each version.

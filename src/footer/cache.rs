@@ -1,4 +1,4 @@
-//! Keeps what was learnt from a location's footers, so that the next query need not read them.
+//! Caches the summaries of a location's footers, so that the next query need not read them.
 
 use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, Write};
@@ -21,18 +21,18 @@ const UNFINISHED_SUFFIX: &str = ".footers-part";
 const MOST_BYTES: u64 = 1 << 30;
 const MOST_LOCATIONS: usize = 500;
 
-/// What a sound file turned out to hold.
+/// What a readable file turned out to contain.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Content {
     Data(Summary, Option<Wrapping>),
-    /// It is not data by its name or first bytes. It may start with the Parquet magic all the same.
+    /// Not a data file, judging by its name or first bytes. It may still have the Parquet magic.
     Other {
         has_magic: bool,
     },
 }
 
 impl Content {
-    /// The same, under another id for its schema.
+    /// This content with its schema id mapped through `new_id`.
     pub fn renumbered(mut self, new_id: impl FnOnce(SchemaId) -> SchemaId) -> Self {
         if let Self::Data(summary, _) = &mut self {
             summary.schema = new_id(summary.schema);
@@ -51,7 +51,8 @@ pub(crate) struct Known {
 /// A folder that keeps footer summaries between runs, in one file per location.
 ///
 /// It is only ever a hint: anything damaged, stale or unwritable is passed over in silence. Files
-/// are replaced atomically and are private to the user. Beyond 1 GiB or 500 locations, the oldest go.
+/// are replaced atomically and are private to the user. Beyond 1 GiB or 500 locations, the oldest
+/// go.
 #[derive(Debug, Clone)]
 pub struct FooterCache {
     folder: PathBuf,
@@ -60,9 +61,9 @@ pub struct FooterCache {
 /// How much a [`FooterCache`] holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct CacheUsage {
-    /// How many locations it knows.
+    /// How many locations are cached.
     pub locations: usize,
-    /// The size of its files.
+    /// The total size of the cache's files.
     pub bytes: u64,
 }
 
@@ -152,7 +153,7 @@ impl FooterCache {
     }
 }
 
-/// The bytes of a [`Known`], without the schemas of files long gone.
+/// Serializes a [`Known`]. Unused schemas are dropped once they are the majority.
 fn encode(set: &SchemaSet, entries: &[([u8; 16], &Content)]) -> postcard::Result<Vec<u8>> {
     let schemas = entries.iter().filter_map(|(_, content)| match content {
         Content::Data(summary, _) => Some(summary.schema),

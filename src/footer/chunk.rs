@@ -1,4 +1,4 @@
-//! Narrowing: decodes the metadata of chosen column chunks, and mends old writers' quirks.
+//! Decodes the metadata of chosen column chunks ("narrowing"), and mends old writers' quirks.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use crate::storage::MAGIC;
 /// Room for a dictionary page's header, where a writer did not count it.
 const DICTIONARY_HEADER: u64 = 100;
 
-/// A leaf column to narrow a footer to.
+/// A leaf column whose chunk metadata is wanted.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Leaf {
     pub index: u32,
@@ -27,11 +27,11 @@ pub(crate) struct Chunk {
     pub values: u64,
     /// About how many bytes its values take once decoded, unless they are of fixed width.
     pub decoded_size: u64,
-    /// False if a dictionary may stand for far more than that, and the writer did not say.
+    /// False if a dictionary may expand far beyond `decoded_size` and the writer gave no size.
     pub is_size_known: bool,
     pub codec: i64,
     pub has_dictionary: bool,
-    /// Whether it is too small to be anything but codes of a dictionary.
+    /// Whether the chunk is so small per value that it must be mostly dictionary indices.
     pub is_mostly_dictionary: bool,
     pub offset_index: Option<Range<u64>>,
     pub statistics: Option<Box<ChunkStatistics>>,
@@ -80,7 +80,7 @@ impl Summary {
         together.filter_map(move |run| self.stretch(marks, run[0]))
     }
 
-    /// The chunks of `leaves` in a row group. It is quickest if they ascend.
+    /// Decodes the metadata of `leaves` in a row group. Fastest if `leaves` are in ascending order.
     pub fn narrow(
         &self,
         group: usize,
@@ -124,7 +124,7 @@ struct RawChunk {
 }
 
 impl RawChunk {
-    /// A field of an unexpected kind is skipped: some writers used ids that were later given out.
+    /// Skips fields of an unexpected type: some writers used ids that the format later assigned.
     fn read(reader: &mut ThriftReader<'_>, with_statistics: bool) -> Option<Self> {
         let mut raw = Self::default();
         reader.fields(|reader, id, kind| {
@@ -172,8 +172,8 @@ impl RawChunk {
         })
     }
 
-    /// A dictionary can stand for far more bytes than are stored. Where a writer does not say how
-    /// many, as DuckDB does not, each value counts as an entry of average length.
+    /// A dictionary can expand to far more bytes than are stored. If the writer omits that size, as
+    /// DuckDB does, each value counts as a dictionary entry of average length.
     fn decoded_size(&self, has_dictionary: bool) -> u64 {
         let distinct = self.statistics.distinct.unwrap_or(0);
         if self.unencoded > 0 || !has_dictionary || distinct == 0 {

@@ -26,7 +26,7 @@ pub(crate) const INT96_MARK: &str = "marquetry:int96";
 /// A top-level column of a file.
 #[derive(Debug)]
 pub(crate) struct StoredColumn {
-    /// What its values mean, with no regard to encodings: strings are `Utf8`, and so on.
+    /// The column's logical type, whatever its encoding: strings are `Utf8`, and so on.
     pub field: FieldRef,
     /// Its Parquet type, with plain bytes for the leaves that the parquet crate would misread.
     parquet: TypePtr,
@@ -36,12 +36,12 @@ pub(crate) struct StoredColumn {
 /// How to decode a column, or a field inside its structs.
 #[derive(Debug)]
 pub(crate) struct Decoding {
-    /// Gives the wanted field inside one single-field struct for each step of its path.
+    /// Decodes the wanted field, wrapped in one single-field struct for each step of its path.
     pub levels: FieldLevels,
     pub leaves: Vec<ColumnDescPtr>,
     /// How many of the column's leaves come before these.
     pub first_leaf: u32,
-    /// If the field is plain text, what gives it as a dictionary.
+    /// The levels that decode the field as a dictionary, if it is plain text.
     pub dictionary: Option<FieldLevels>,
 }
 
@@ -66,7 +66,7 @@ impl StoredColumn {
         if path.is_empty() { self.whole.get_or_init(plan).clone() } else { plan() }
     }
 
-    /// Whether it is a string in each row, and declared as no more than that.
+    /// Whether the column is a flat string with no further annotation.
     pub fn is_plain_text(&self) -> bool {
         self.parquet.is_primitive()
             && self.parquet.get_basic_info().converted_type() == ConvertedType::UTF8
@@ -145,8 +145,8 @@ fn regroup(group: &Type, fields: Vec<TypePtr>) -> TypePtr {
     Arc::new(Type::GroupType { basic_info: group.get_basic_info().clone(), fields })
 }
 
-/// `column` without empty groups, and with INT96 and INTERVAL as 12 plain bytes: the parquet crate
-/// would wrap the one outside the years 1677 to 2262, and drop the months of the other.
+/// `column` without empty groups, and with INT96 and INTERVAL as 12 plain bytes. The parquet crate
+/// would wrap INT96 outside the years 1677 to 2262, and drop the months of INTERVAL.
 fn readable(column: &TypePtr) -> Result<Option<TypePtr>> {
     let info = column.get_basic_info();
     if column.is_group() {
@@ -236,7 +236,7 @@ fn meaning<'a>(
     Arc::new(Field::new(raw.name(), data_type, raw.is_nullable()).with_metadata(metadata))
 }
 
-/// A hint may say what Parquet has no way to say. Where it says anything else, the stored type wins.
+/// Applies a hint only where it adds what Parquet cannot express. Otherwise the stored type wins.
 fn refine(stored: &DataType, hint: Option<&DataType>) -> DataType {
     use DataType::*;
     match (stored, hint) {

@@ -44,7 +44,7 @@ impl Hint {
         Some(hint)
     }
 
-    /// The field for the column at `position` in a form that [`decode`] reads, unless it adds
+    /// The hint's field for the column at `position`, encoded for [`decode`]. `None` if it adds
     /// nothing to the column's Parquet type.
     pub fn of_column(&mut self, position: usize, name: &str) -> Option<Vec<u8>> {
         let table = self.follow(self.fields + 4 * position)?;
@@ -83,7 +83,7 @@ impl Hint {
         at.checked_add(self.word(at)? as usize)
     }
 
-    /// Where a table keeps one of its fields, if it has it.
+    /// The offset of a flatbuffer table's field, if the field is present.
     fn slot(&self, table: usize, field: u16) -> Option<usize> {
         let vtable = table.checked_add_signed(-(self.word(table)? as i32 as isize))?;
         let listed = field < self.half_word(vtable)?;

@@ -40,7 +40,7 @@ pub(crate) fn page_locations(index: &[u8], chunk: &Chunk, rows: u64) -> Option<V
     sound.then_some(pages)
 }
 
-/// The statistics of a chunk's pages, which are `pages`, from the bytes of its column index.
+/// Parses a column index into the statistics of each of a chunk's `pages` pages.
 pub(crate) fn page_statistics(index: &[u8], pages: usize) -> Option<Vec<RawStatistics>> {
     let mut all_statistics =
         vec![RawStatistics { ordered: true, ..RawStatistics::default() }; pages];
@@ -69,9 +69,9 @@ pub(crate) fn page_statistics(index: &[u8], pages: usize) -> Option<Vec<RawStati
     Some(all_statistics)
 }
 
-/// The data pages of a chunk that has one value in each of its `rows`, and their statistics, from the
-/// pages' own headers. Arrow C++ puts statistics there when it writes no index. `read` gives the
-/// bytes from an offset on, as far as a header may reach.
+/// The data pages of a chunk that has one value in each of its `rows`, and their statistics, from
+/// the pages' own headers. Arrow C++ puts statistics there when it writes no index. `read` gives
+/// the bytes from an offset on, as far as a header may reach.
 pub(crate) fn pages_by_headers(
     chunk: &Chunk,
     rows: u64,
@@ -113,7 +113,7 @@ pub(crate) fn pages_by_headers(
     (row == rows).then_some((pages, all_statistics))
 }
 
-/// The length of the bloom filter that `start` is the start of.
+/// The length of a bloom filter, header included, from its first bytes.
 pub(crate) fn bloom_filter_length(start: &[u8]) -> Option<u64> {
     let (mut reader, mut bits) = (ThriftReader::new(start), None);
     reader.fields(|reader, id, kind| match (id, kind) {

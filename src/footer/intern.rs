@@ -28,7 +28,7 @@ pub(crate) struct SchemaSet {
     names: String,
     defs: Vec<Def>,
     schemas: Vec<Box<[DefId]>>,
-    /// By a definition's bytes without its name: the columns of a wide table share a few types.
+    /// Keyed by a definition's bytes without its name: a wide table has few distinct types.
     #[serde(skip)]
     decoded: Arc<RwLock<HashMap<Vec<u8>, Decoded>>>,
 }
@@ -69,7 +69,7 @@ impl SchemaSet {
         self.defs[id as usize].leaves
     }
 
-    /// The type of a definition. The name in it may be that of another with the same type.
+    /// Decodes a definition's type. The result is shared, so it may carry another column's name.
     pub fn decode(&self, id: DefId) -> Decoded {
         let ((elements, hint), def) = (self.source(id), &self.defs[id as usize]);
         let decode = || StoredColumn::decode(elements, def.elements as usize, hint).map(Arc::new);
@@ -141,10 +141,10 @@ pub(crate) struct Interner(RwLock<Tables>);
 #[derive(Default)]
 struct Tables {
     set: SchemaSet,
-    /// Definitions with their digests. Those of a set that was handed in are added on first use.
+    /// Definitions with their digests. An inherited set's definitions are indexed on first use.
     defs: HashTable<(Digest, DefId)>,
     schemas: HashMap<u128, SchemaId>,
-    /// A schema and its leaf count, by a hash of the very bytes that a footer had for it.
+    /// A schema and its leaf count, keyed by a hash of the footer's raw schema and hint bytes.
     fingerprints: HashMap<u128, (SchemaId, usize)>,
 }
 
@@ -159,7 +159,7 @@ impl Interner {
         std::mem::take(&mut *self.0.write()).set
     }
 
-    /// Takes in the schemas of a set that was made elsewhere, and gives the id of each here.
+    /// Adds the schemas of a set that was built elsewhere, and returns their ids in this interner.
     #[cfg(feature = "cluster")]
     pub fn adopt(&self, set: &SchemaSet) -> Vec<SchemaId> {
         let mut tables = self.0.write();

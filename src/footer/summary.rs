@@ -28,9 +28,9 @@ pub(crate) struct Summary {
     pub rows: Box<[u64]>,
     /// The uncompressed bytes of the largest row group. No value is longer.
     pub largest_row_group: u64,
-    /// For each row group, the footer offsets of every [`STRIDE`]th chunk and of the last one's end.
+    /// Per row group, the footer offsets of every [`STRIDE`]th chunk and of the last chunk's end.
     pub(super) marks: Box<[u32]>,
-    /// Whether the writer ordered unsigned numbers and byte strings as the format now says.
+    /// Whether the writer ordered unsigned numbers and byte strings as the format specifies.
     pub(super) ordered: bool,
     /// Whether the writer left dictionary page headers out of the sizes of chunks.
     pub(super) short_chunks: bool,
@@ -88,7 +88,8 @@ pub(crate) fn skim(footer: &[u8], start: u64, interner: &Interner) -> Result<Sum
     })
 }
 
-/// parquet-mr before 1.2.9 does (PARQUET-816). Its oldest releases give no version.
+/// Whether `writer` omits dictionary page headers from chunk sizes, as parquet-mr before 1.2.9 does
+/// (PARQUET-816). Its oldest releases give no version.
 fn writes_short_chunks(writer: &[u8]) -> bool {
     let Some(rest) = writer.strip_prefix(b"parquet-mr") else {
         return false;
@@ -158,7 +159,7 @@ impl<'a> Skim<'a> {
         (rows? <= most_rows?).then(|| self.rows.extend(rows))
     }
 
-    /// Marks a row group's chunks, and gives the number of values in the first.
+    /// Records the offsets of a row group's chunks, and returns the first chunk's value count.
     fn read_chunks(&mut self, reader: &mut ThriftReader<'a>) -> Option<u64> {
         let chunks = reader.list_of(STRUCT)?;
         if *self.chunks.get_or_insert(chunks) != chunks {
@@ -191,7 +192,7 @@ impl<'a> Skim<'a> {
     }
 }
 
-/// The values in a chunk, which an encrypted one does not tell.
+/// A chunk's value count. The inner `None` is for an encrypted chunk, which hides it.
 fn count_values(reader: &mut ThriftReader<'_>) -> Option<Option<u64>> {
     let mut values = None;
     reader.fields(|reader, id, kind| match (id, kind) {

@@ -187,7 +187,7 @@ impl<'a> ThriftReader<'a> {
     }
 }
 
-/// The start of a footer whose schema is a root above one column: `elements`, which are `count`.
+/// The start of a footer whose schema is one column, made of the `count` thrift `elements`.
 pub(super) fn footer_of_one_column(elements: &[u8], count: usize) -> Vec<u8> {
     let mut bytes = vec![2 << 4 | LIST, 15 << 4 | STRUCT];
     let mut length = count + 1;

@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 use crate::storage::{ConfinedPath, is_web, split_url};
 use crate::text::redact;
 
-/// Anywhere, until a first place is allowed.
+/// The locations that a worker may read. An empty list allows everything.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct AllowList {
-    /// Without links.
+    /// Canonical paths, with links resolved.
     folders: Vec<PathBuf>,
     /// Each ends in a slash.
     prefixes: Vec<String>,
@@ -40,7 +40,7 @@ impl AllowList {
         self.folders.is_empty() && self.prefixes.is_empty()
     }
 
-    /// Where `path` leads now, if that is inside an allowed folder. What does not exist counts as written.
+    /// Resolves `path`, if it leads inside an allowed folder. Missing parts are taken as written.
     pub fn confine(&self, path: &Path) -> Option<ConfinedPath> {
         if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
             return None;

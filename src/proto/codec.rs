@@ -62,7 +62,7 @@ enum Encoded {
 }
 
 impl GroupByCodes {
-    /// Its aggregation over an empty input, so that it can be encoded without its scan.
+    /// The aggregation over an empty input, so that it can be encoded without its scan.
     pub(crate) fn alone(&self) -> Result<ExecRef> {
         let nothing = Arc::new(EmptyExec::new(self.0.input().schema()));
         replace_children_if_necessary(Arc::new(self.0.clone()), vec![nothing])

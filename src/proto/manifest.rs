@@ -1,4 +1,4 @@
-//! Files as they are told to a worker: by name and version, and with no credentials.
+//! Files as they are sent to a worker: by name and version, and with no credentials.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ pub(crate) struct Manifest<T> {
 }
 
 impl Address {
-    /// A web server's URL may be a credential itself, so such a file is read where it was named.
+    /// Whether a worker may read the file. A web URL may be a credential, so is never sent.
     pub fn can_be_sent(&self, root: &Root, path: &str) -> bool {
         match self {
             Self::Local | Self::OddlyNamed(_) => true,
@@ -64,7 +64,7 @@ impl<T> Manifest<T> {
         Self { root: root.without_targets(), anonymous, files: files.collect() }
     }
 
-    /// The files as this worker reaches them, unless one is out of its reach.
+    /// Resolves the files' addresses on this worker. Fails if any is outside its allow list.
     pub async fn unpack(
         self,
         file_access: &FileAccess,
@@ -123,7 +123,7 @@ impl Inventory {
         sound.into_iter().all(|file| file.address.can_be_sent(&self.root, &file.path))
     }
 
-    /// Sound `files`, with the ids that `renumber` gives their schemas.
+    /// A manifest of the readable `files`, with the ids that `renumber` gives their schemas.
     pub fn manifest(
         &self,
         files: impl Iterator<Item = u32>,

@@ -1,7 +1,7 @@
 //! Scans as bytes, for [datafusion-proto](datafusion_proto).
 //!
-//! An encoded scan holds its files' names and versions and no credentials. It must be decoded by the same
-//! version of marquetry.
+//! An encoded scan holds its files' names and versions and no credentials. It must be decoded by
+//! the same version of marquetry.
 
 mod allow_list;
 mod codec;

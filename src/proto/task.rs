@@ -1,5 +1,5 @@
-//! One task of a scan as bytes. It holds its own files, and of their schemas only the columns that it
-//! reads, already merged: a worker needs neither the table's options nor its other files.
+//! One task of a scan as bytes. It holds its own files, and of their schemas only the columns that
+//! it reads, already merged: a worker needs neither the table's options nor its other files.
 
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ pub(super) struct Task {
     units: Vec<Unit>,
     whole: TableCounts,
     is_remote: bool,
-    /// The definitions of the columns, and for each schema where it holds them.
+    /// The definitions of the columns; `locations` says where each schema stores them.
     definitions: SchemaSet,
     locations: Vec<Vec<ColumnLocation>>,
     columns: Vec<Column>,
@@ -53,7 +53,7 @@ pub(super) struct Task {
     on_bad_value: OnBadValue,
     projection: Option<Vec<(Encoded, String)>>,
     filters: Vec<Encoded>,
-    /// Each with whether it descends, and whether NULLs come first.
+    /// Each sort key, with whether it descends and whether NULLs come first.
     order: Vec<(Encoded, bool, bool)>,
     top: Option<usize>,
     counted: Vec<usize>,
@@ -70,7 +70,7 @@ pub(super) struct Task {
 
 #[derive(Serialize, Deserialize)]
 struct Column {
-    /// As the table spells it, which the statement may not.
+    /// The name as the table spells it, which may differ from the statement's spelling.
     name: String,
     stored_types: Vec<(DefId, Result<Fit, String>)>,
     /// A value for each file.
@@ -84,7 +84,7 @@ impl Task {
         encode: impl Fn(&PhysicalExprRef) -> Result<Encoded>,
     ) -> Result<Self> {
         let ScanSource { request, work, threads, in_order, .. } = source;
-        // A task holds sound files only, so bad ones are reported here.
+        // A task holds only readable files, so bad files are reported here.
         if !work.bad_files.is_empty() {
             ScanPlan::new(request, ScanMetrics::default())?.settle_bad_files(&work.bad_files)?;
         }

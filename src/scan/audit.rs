@@ -22,7 +22,8 @@ use crate::schema::{Fit, MergedColumn, PathValues};
 
 const BATCH_ROWS: usize = 8192;
 
-/// The pairs of a column's number and a file that `look` finds in each unit's narrowed pieces.
+/// Runs `look` on each unit's row groups, with their chunk metadata decoded, and collects the
+/// (column index, file) pairs that it reports.
 async fn examine<F>(
     input: &ScanInput,
     columns: Vec<MergedColumn>,
@@ -55,8 +56,8 @@ where
     Ok(found)
 }
 
-/// For each of `columns`, those of `files` that hold a NULL in it: by their null counts, and by
-/// their data where they have none.
+/// For each of `columns`, the `files` in which it has a NULL. Uses null counts, and reads the data
+/// only where a count is missing.
 pub(crate) async fn files_with_nulls(
     input: &ScanInput,
     columns: Vec<MergedColumn>,
@@ -101,7 +102,7 @@ async fn data_has_nulls(plan: &ScanPlan, row_group: &RowGroupRead, slot: usize) 
             Ok(arrays) if arrays.iter().any(|array| array.logical_null_count() > 0) => {
                 return Ok(true);
             }
-            // A value of the wrong type is reported as that.
+            // A value of the wrong type gets its own report, and is not a NULL.
             Err(Error::Conflict(_) | Error::BadValue { .. }) => return Ok(false),
             other => _ = other?,
         }
@@ -134,7 +135,8 @@ pub(crate) async fn contradictions(
         .collect()
 }
 
-/// Any time of a day agrees with that day's folder.
+/// The positions of the row groups whose bounds disagree with their path's partition value. With
+/// `is_by_day`, any time of a day agrees with that day's folder.
 fn differs_from_path(
     plan: &ScanPlan,
     row_groups: &[RowGroupRead],
@@ -157,7 +159,7 @@ fn differs_from_path(
         coarse(bounds.min)?,
         coarse(bounds.max)?,
     );
-    // Bounds on text may be cut short, which shows in their being that long.
+    // Writers may truncate bounds on long text, so a long value need only lie between them.
     let may_be_cut = !bounds.exact
         && folder.data_type().is_string()
         && arrow::compute::max(arrow::array::AsArray::as_primitive_opt::<

@@ -1,4 +1,4 @@
-//! A planned scan, changed to suit what is above it.
+//! Rewrites a planned scan to suit the operators above it.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub(crate) fn in_file_order(plan: &ExecRef) -> Option<ExecRef> {
     Some(DataSourceExec::from_data_source(ordered.with_file_groups(source.turns(1)).build()))
 }
 
-/// `plan`, if it is a scan, told that an operator above copies up to `rows` of its rows into one batch.
+/// `plan`, if it is a scan, told that an operator above gathers up to `rows` rows into one batch.
 pub(crate) fn for_gathering(plan: &ExecRef, rows: usize) -> Option<ExecRef> {
     let (config, source) = ScanSource::of(plan)?;
     let mut types = source.request.schema.fields().iter().map(|field| field.data_type());
@@ -38,8 +38,8 @@ pub(crate) fn for_gathering(plan: &ExecRef, rows: usize) -> Option<ExecRef> {
     Some(DataSourceExec::from_data_source(with_source(config, source).build()))
 }
 
-/// `plan` with its text `columns` as dictionaries, if it is a scan whose row groups are large enough
-/// to repeat their entries.
+/// `plan` with its text `columns` as dictionaries, if it is a scan whose row groups are large
+/// enough to repeat their entries.
 pub(crate) fn with_dictionaries(plan: &ExecRef, columns: &[usize]) -> Option<ExecRef> {
     let (config, source) = ScanSource::of(plan)?;
     if source.work.rows / LEAST_DICTIONARY_ROWS < source.work.row_groups as u64 {
@@ -66,7 +66,7 @@ pub(crate) fn for_top(plan: &ExecRef, order: &[PhysicalSortExpr], rows: usize) -
     Some(DataSourceExec::from_data_source(with_source(config, source).build()))
 }
 
-/// `plan`, if it is a scan, told that of these `columns` it only matters where they are NULL.
+/// `plan`, if it is a scan, told that only the validity of `columns` matters, not their values.
 pub(crate) fn for_counting(plan: &ExecRef, columns: Vec<usize>) -> Option<ExecRef> {
     let (config, source) = ScanSource::of(plan)?;
     if columns.is_empty() || source.request.long.is_some() {

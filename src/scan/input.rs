@@ -1,4 +1,4 @@
-//! What a scan needs to know of its table. A worker gets one from its client, with no table behind it.
+//! What a scan needs to know of its table. A worker gets this from its client, without the table.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub(crate) struct ScanInput {
     pub locations: ColumnLocations,
     pub on_bad_value: OnBadValue,
     pub on_bad_file: OnBadFile,
-    /// Whether its bucket is read without credentials.
+    /// Whether the table's bucket is read without credentials.
     #[cfg_attr(not(feature = "proto"), allow(dead_code, reason = "only workers are told"))]
     pub anonymous: bool,
     pub notices: Notices,
@@ -33,7 +33,7 @@ pub(crate) enum ColumnLocations {
 }
 
 impl ColumnLocations {
-    /// Those of the columns with these `ids`, in the schemas that `is_needed` picks.
+    /// The locations of the columns with these `ids`, in each schema that `is_needed` picks.
     pub fn of<F: Fn(SchemaId) -> bool>(
         &self,
         ids: &[u32],

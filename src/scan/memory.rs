@@ -41,8 +41,9 @@ impl MemoryBudget {
 
     /// Grows `reservation` to `bytes` that the work cannot do without.
     ///
-    /// Sorts and aggregations take all that is free, and give it back only when they are refused more.
-    /// So this succeeds even in a full pool, and makes them spill sooner. It fails past the limit itself.
+    /// Sorts and aggregations take all that is free, and give it back only when they are refused
+    /// more. So this succeeds even in a full pool, and makes them spill sooner. It fails past the
+    /// limit itself.
     pub fn require(&self, reservation: &MemoryReservation, bytes: u64) -> Result<()> {
         if bytes > self.limit {
             return Err(Error::OutOfMemory);

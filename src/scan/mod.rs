@@ -1,7 +1,7 @@
 //! The scan: from a query's columns and filters to batches.
 //!
-//! Planning cuts the files into *units* of work. A unit's row groups are pruned, and then decoded in
-//! *runs*: one large row group alone, or many small ones into a single batch.
+//! Planning cuts the files into *units* of work. A unit's row groups are pruned, and then decoded
+//! in *runs*: one large row group alone, or many small ones into a single batch.
 
 mod audit;
 pub(crate) mod hints;
@@ -42,10 +42,10 @@ use crate::exec::ExecRef;
 use crate::notice::Notice;
 use crate::schema::{MergedColumn, brief_type};
 
-/// Beyond this many row groups, workers scan sooner than their client reads the statistics alone.
+/// Beyond this many row groups, a distributed scan beats reading the statistics on the client.
 const MOST_STATISTICS_BESIDE_WORKERS: usize = 4096;
 
-/// In a session's configuration, says that its scans will be dealt out to this many tasks.
+/// A session extension: the session's scans are split among this many tasks.
 pub(crate) struct Distribution {
     pub tasks: usize,
 }
@@ -81,7 +81,7 @@ fn physical(state: &dyn Session, filters: &[Expr], over: Schema) -> Result<Vec<P
     Ok(filters.iter().map(plan).collect::<Result<_, _>>()?)
 }
 
-/// Plans a scan of a table that has `columns`, named as in `whole`, and whose files are each in `order`.
+/// Plans a scan of a table with `columns`, named as in `whole`, whose files are each in `order`.
 pub(crate) async fn plan(
     input: ScanInput,
     (columns, whole): (&[Arc<MergedColumn>], &Schema),
@@ -122,12 +122,12 @@ pub(crate) async fn plan(
     let files = request.settle_path_filters()?;
     let limit = args.limit().filter(|_| request.filters.is_empty());
     request.batch_rows = request.batch_rows.min(limit.unwrap_or(usize::MAX)).max(1);
-    // The first rows are the same ones every time, and in order.
+    // One thread makes a `LIMIT` return the same rows every time, in file order.
     let threads = if limit.is_some() { 1 } else { state.config().target_partitions() };
     let work = units::cut(&request.input, &files, threads, tasks_of(state), limit);
 
-    // DataFusion carries exact bounds through casts that reorder values. So it gets them only where our
-    // rule has seen that they go straight into an aggregate.
+    // DataFusion carries exact bounds through casts that reorder values. So it gets them only where
+    // our rule has seen that they go straight into an aggregate.
     let mut statistics = Statistics::new_unknown(&request.schema);
     let is_asked = !args.statistics_requests().is_empty();
     if is_asked
@@ -136,7 +136,7 @@ pub(crate) async fn plan(
         && (work.tasks == 1 || work.row_groups <= MOST_STATISTICS_BESIDE_WORKERS)
     {
         let plan = Arc::new(ScanPlan::for_statistics(&request, None)?);
-        // What keeps statistics from being read stops the scan too, unless it never needs that file.
+        // An unreadable file fails the scan itself if it is needed, so errors are ignored here.
         if let Ok(columns) = statistics::statistics(&plan, &work.units, threads).await {
             statistics.column_statistics = columns;
         }

@@ -1,4 +1,4 @@
-//! A row group on its way through a scan: its footer is narrowed, and its bytes are fetched.
+//! A row group on its way through a scan, with its chunk metadata and fetched bytes.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::scan::plan::slots::SlotDecoding;
 use crate::scan::plan::units::RowGroupRef;
 use crate::storage::{Blocks, Fault, Handle, LocalFile};
 
-/// A local file's data up to this size is read with its footer, which costs less than opening it again.
+/// A local file's data up to this size is read with its footer, to save opening the file again.
 const READ_AT_ONCE: u64 = 64 << 10;
 /// Enough for the header of a dictionary page.
 const HEADER_BYTES: u64 = 64;
@@ -26,11 +26,11 @@ const LIST_ITEM_BYTES: u64 = 8;
 #[derive(Clone)]
 pub(crate) struct RowGroupRead {
     pub meta: RowGroupRef,
-    /// One for each of its layout's leaves, once its footer is narrowed.
+    /// One per leaf of the file's layout. Empty until [`narrow`] decodes the metadata.
     pub chunks: Vec<Chunk>,
-    /// The bytes of all its chunks, if they are at hand.
+    /// The bytes of all the chunks, if already loaded.
     pub data: Option<Arc<Blocks>>,
-    /// Its file, unless that is local: a unit has too many of those to keep them open.
+    /// The open file, unless it is local: a unit has too many local files to keep them open.
     handle: Option<Handle>,
     /// The rows in pages that may match, if that is not all of them.
     pub selection: Option<RowSelection>,
@@ -54,7 +54,7 @@ impl RowGroupRead {
         self.selection.as_ref().map_or(self.meta.rows as usize, RowSelection::row_count)
     }
 
-    /// Leaves out the rows that are not `kept`, and says how many more that is.
+    /// Drops the rows that are not `kept`, and returns how many were newly dropped.
     pub fn keep_rows(&mut self, kept: RowSelection) -> usize {
         let before = self.rows();
         if kept.row_count() < self.meta.rows as usize {
@@ -66,7 +66,7 @@ impl RowGroupRead {
         before - self.rows()
     }
 
-    /// About what it takes in memory once it is decoded.
+    /// The approximate size in memory once decoded.
     pub fn decoded_bytes(&self, plan: &ScanPlan) -> u64 {
         let varying = self.chunks.iter().map(|chunk| {
             let items = (chunk.values - self.meta.rows).saturating_mul(LIST_ITEM_BYTES);
@@ -87,7 +87,7 @@ impl RowGroupRead {
         }
     }
 
-    /// Reads `ranges` of its file now.
+    /// Reads `ranges` of the row group's file.
     pub async fn fetch(&self, plan: &ScanPlan, ranges: Vec<Range<u64>>) -> Result<Blocks> {
         let fetch = async {
             let handle = self.open(plan).await?;
@@ -153,7 +153,7 @@ impl RowGroupRead {
     }
 }
 
-/// Does `work` for the pieces of each file: at once for remote files, and in turn for local ones.
+/// Runs `work` on each file's row groups: concurrently for remote files, in turn for local ones.
 pub(crate) async fn for_each_file<'a, F>(
     plan: &ScanPlan,
     row_groups: &'a mut [RowGroupRead],
@@ -172,7 +172,8 @@ where
     try_join_all(remote).await.map(drop)
 }
 
-/// Narrows the footer of the one file that `row_groups` are of. A file with no wanted column stays shut.
+/// Decodes the chunk metadata of `row_groups`, which are all from one file. A file with no wanted
+/// column is not opened.
 pub(crate) async fn narrow(
     plan: &ScanPlan,
     row_groups: &mut [RowGroupRead],
@@ -222,7 +223,7 @@ pub(crate) async fn narrow(
     handle.verify().and(outcome).map_err(failed)
 }
 
-/// Corrects the size of a chunk whose dictionary could stand for more than a batch may take.
+/// Corrects the size estimate of a chunk whose dictionary could expand beyond a batch's budget.
 fn measure_dictionary(plan: &ScanPlan, file: &LocalFile, chunk: &mut Chunk) {
     if !chunk.is_size_known
         && chunk.decoded_size.saturating_mul(chunk.values) > plan.budget.batch_bytes
@@ -236,7 +237,7 @@ fn measure_dictionary(plan: &ScanPlan, file: &LocalFile, chunk: &mut Chunk) {
     }
 }
 
-/// Reads all the data of the one file that `row_groups` are of, unless it is at hand.
+/// Reads the chunks of `row_groups`, which are all from one file, unless already loaded.
 pub(crate) async fn load(plan: &ScanPlan, row_groups: &mut [RowGroupRead]) -> Result<()> {
     if row_groups[0].data.is_none() && !row_groups[0].chunks.is_empty() {
         let ranges = row_groups

@@ -29,7 +29,7 @@ const MOST_STREAMS: usize = 16;
 /// A column, by its id, and its direction.
 pub(crate) type SortKey = (u32, SortOptions);
 
-/// The rows of `source` in sorted streams, if it gives the first of `order` and few streams will do.
+/// Plans `source` as sorted streams, if it outputs the first key of `order` and a few suffice.
 pub(super) async fn plan(
     source: &ScanSource,
     files: &[u32],
@@ -85,7 +85,7 @@ pub(super) async fn plan(
     Ok(Some(UnionExec::try_new(chains.into_iter().map(stream).collect())?))
 }
 
-/// Puts files whose ranges do not overlap end to end. One with no known range stands alone.
+/// Chains files whose ranges do not overlap. A file with no known range is a chain by itself.
 fn chains(
     mut files: Vec<(u32, Option<(ScalarValue, ScalarValue)>)>,
     direction: SortOptions,
@@ -118,7 +118,7 @@ fn chains(
     Some(chains.into_iter().map(in_direction).collect_vec()).filter(|chains| !chains.is_empty())
 }
 
-/// Declares an order, and fails if the rows are not in it. Its input's last column names their files.
+/// Declares an order, and fails if the rows break it. The input's last column is the file name.
 #[derive(Debug, Clone)]
 struct CheckOrder(Vec<PhysicalSortExpr>);
 

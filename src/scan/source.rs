@@ -54,12 +54,12 @@ pub(crate) struct ScanSource {
     pub threads: usize,
     /// Whether one partition gives all rows in the order of their files.
     pub in_order: bool,
-    /// About what a decoded row takes.
+    /// The approximate size of a decoded row.
     pub row_bytes: u64,
     /// Made when the first turn is taken, as only then is the request final.
     schedule: Arc<OnceCell<Result<Schedule>>>,
     metrics: ExecutionPlanMetricsSet,
-    /// Where DataFusion counts the turns as files, once it runs the scan. Nobody sees it.
+    /// Absorbs DataFusion's metrics, which count turns as files, so that they are never shown.
     hidden_metrics: Option<ExecutionPlanMetricsSet>,
 }
 
@@ -91,7 +91,7 @@ impl ScanSource {
         }
     }
 
-    /// The scan that `plan` is, if it is one.
+    /// Downcasts `plan` to a marquetry scan.
     pub fn of(plan: &ExecRef) -> Option<(&FileScanConfig, &Self)> {
         plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source()
     }
@@ -115,7 +115,7 @@ impl ScanSource {
         self.into_partitions(partitions, statistics, limit)
     }
 
-    /// The same scan, of other units.
+    /// A copy of this scan that reads the units of `work`.
     #[cfg(feature = "cluster")]
     pub fn for_work(&self, work: ScanWork) -> Self {
         Self { in_order: self.in_order, ..Self::new(self.request.clone(), work, self.threads) }
@@ -151,7 +151,7 @@ impl ScanSource {
         groups
     }
 
-    /// An order of the scan's output, over the request's columns.
+    /// Rewrites a sort order on the scan's output in terms of the request's columns.
     pub fn unprojected(
         &self,
         order: &[PhysicalSortExpr],
@@ -308,9 +308,10 @@ impl FileSource for ScanSource {
                 filters.len()
             ]));
         }
-        // A filter on a random output comes with a copy of its expression, which gives other values.
-        // Unless it is patched, DataFusion may hand over a filter on another table's column of the
-        // same name. Filters on where a row came from are still taken, as nothing else can apply them.
+        // A filter on a random output comes with a copy of its expression, which gives other
+        // values. Unless it is patched, DataFusion may hand over a filter on another table's column
+        // of the same name. Filters on where a row came from are still taken, as nothing else can
+        // apply them.
         let is_usable = |filter: &PhysicalExprRef| {
             !is_random(filter)
                 && (self.request.trusts_pushdown || is_dynamic(filter) || reads_origin(filter))

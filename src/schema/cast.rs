@@ -38,12 +38,12 @@ pub(crate) struct Cast {
     #[serde(with = "super::serde_with::by_name")]
     pub stored: DataType,
     int96: bool,
-    /// The zone of times that have none.
+    /// The time zone assumed for naive timestamps.
     #[serde(with = "super::serde_with::zone")]
     naive_zone: Option<Arc<str>>,
 }
 
-/// The nearest values, NULL where there is none, and which of them are not exact.
+/// The nearest values (NULL where there is none), and a mask of the inexact ones.
 struct Converted(ArrayRef, Option<BooleanBuffer>);
 
 type Conversion = Result<Converted, ArrowError>;
@@ -201,7 +201,7 @@ impl Cast {
             true => Converted(cast(&ticks, &DataType::Timestamp(unit, None))?, None),
             false => round_trip(&ticks, &DataType::Timestamp(unit, None))?,
         };
-        // INT96 is in UTC unless the user says otherwise. Other times are on the column's wall clock.
+        // INT96 defaults to UTC. Other naive times are on the column's wall clock.
         let wall_clock = self.naive_zone.as_ref().or(zone.filter(|_| !self.int96));
         let wall_clock =
             wall_clock.filter(|name| from_zone.is_none() && zone.is_some() && &***name != "UTC");
@@ -233,7 +233,7 @@ impl Cast {
                 parsed if to.is_integer() && parsed.null_count() > text.null_count() => {
                     via(Decimal256(76, 36))
                 }
-                // Digits beyond a float's are lost only where they made a whole number, or an infinity.
+                // Parsing a float is lossy only if it changes a whole number or overflows.
                 parsed if to.is_floating() => {
                     let (floats, wholes) = (cast(&parsed, &Float64)?, cast(text, &Utf8)?);
                     let pairs =

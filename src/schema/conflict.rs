@@ -10,7 +10,8 @@ use crate::error::{Cause, Conflict};
 use crate::text::{option, option_name};
 
 impl Conflict {
-    /// `inputs` say for each type whether it fits the table's, which `forced` is if the user set it.
+    /// Each of `inputs` says whether it fits the table's type. `forced` is that type if the user
+    /// set it.
     pub(super) fn new(
         column: &str,
         inputs: &[(&Input, Family, bool)],

@@ -58,7 +58,7 @@ impl Family {
         }
     }
 
-    /// Whether a column of this family takes in files of the `other`.
+    /// Whether a column of this family accepts files that store the `other` family.
     pub fn admits(self, other: Self) -> bool {
         use Family::*;
         match (self, other) {
@@ -90,7 +90,7 @@ impl Family {
         matches!(self, Self::Struct | Self::List | Self::Map)
     }
 
-    /// The type for `types`, which this family admits, are not nested, and are not `Null`.
+    /// The merged type of `types`. This family must admit each; none may be nested or `Null`.
     pub fn unite(self, types: &[&DataType], naive_zone: Option<&Arc<str>>) -> DataType {
         use DataType::*;
         let units = types.iter().filter_map(|data_type| match data_type {

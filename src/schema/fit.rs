@@ -20,7 +20,7 @@ pub(crate) enum Fit {
     /// The file has the null type here.
     Nulls,
     Leaf(Cast),
-    /// For each field that the file has: its place in the table, its place in the file, and its fit.
+    /// For each field that the file has: its position in the table and in the file, and its fit.
     Struct(Vec<(usize, usize, Fit)>),
     List(Box<Fit>),
     Map(Box<[Fit; 2]>),
@@ -37,7 +37,7 @@ pub(crate) enum Misfit {
 
 #[derive(Debug)]
 pub(crate) struct BadValue {
-    /// The way from the column down to the field, such as `.geo.alt`.
+    /// The path from the column down to the field, such as `.geo.alt`.
     pub below: String,
     pub value: String,
     pub target: String,
@@ -46,7 +46,7 @@ pub(crate) struct BadValue {
 }
 
 impl BadValue {
-    /// What to do about it, for the field at `path`.
+    /// Advice on how to get past this value, for the field at `path`.
     pub fn hint(&self, path: &str) -> String {
         let go_on = format!("go on with {} or 'round'", option("on_bad_value", "null"));
         match &self.remedy {
@@ -149,10 +149,10 @@ impl Fit {
         }
     }
 
-    /// Follows `path`, the places of struct fields in the table, into the file's type.
+    /// Follows `path`, the positions of struct fields in the table, into the file's type.
     ///
-    /// Gives their places in the file and the fit at the end, or `None` if the file lacks the field.
-    /// The way ends early at a conflict.
+    /// Returns their positions in the file and the fit at the end, or `None` if the file lacks the
+    /// field. Stops early at a conflict.
     pub fn descend(&self, path: &[usize]) -> Option<(Vec<usize>, &Self)> {
         let (mut fit, mut stored) = (self, Vec::new());
         for step in path {
@@ -166,7 +166,7 @@ impl Fit {
     }
 }
 
-/// The nulls of `list` once it must have lists of one `size`.
+/// The null mask of `list` as a fixed-size list: lists of another `size` are bad values.
 fn nulls_at_other_sizes(
     list: &ListArray,
     size: i32,

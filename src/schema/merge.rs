@@ -1,4 +1,4 @@
-//! Merges the types that one column has in different files, and plans how each gets there.
+//! Merges the types that one column has in different files, and plans the cast from each.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::schema::OnBadValue;
 pub(super) struct Input {
     pub field: FieldRef,
     pub files: usize,
-    /// The first of the files, by its place among sorted paths.
+    /// The first of those files, by its position among the sorted paths.
     pub first: u32,
 }
 
@@ -30,7 +30,7 @@ impl Input {
     }
 }
 
-/// Something about a merged column that its readers should hear.
+/// A problem with a merged column that the user should be told about.
 #[derive(Debug, Clone)]
 pub(crate) enum Finding {
     Conflict(Arc<Conflict>),
@@ -49,7 +49,7 @@ pub(crate) struct TurnedToText {
 }
 
 impl TurnedToText {
-    /// The error for ordering it, or taking it as a number.
+    /// The error for ordering this column, or for using it as a number.
     pub fn misused(&self) -> Error {
         Error::TurnedToText {
             column: self.path.clone(),
@@ -64,10 +64,10 @@ impl TurnedToText {
 #[derive(Clone, Copy)]
 pub(super) struct FieldPosition<'a> {
     pub name: &'a str,
-    /// `geo.alt` for a struct's field, `tags[]` for a list's items, `m.key` and `m.value` for a map's.
+    /// `geo.alt` for a struct field, `tags[]` for list items, `m.key` and `m.value` for a map.
     pub path: &'a str,
     pub sometimes_absent: bool,
-    /// The type that the user set for it, by setting that of its parent.
+    /// The field's type, if the user set it by setting the type of its parent.
     pub inherited: Option<&'a DataType>,
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Merger<'a> {
 }
 
 impl Merger<'_> {
-    /// The table's field, and a fit for each of `inputs`, which are in the order of their first files.
+    /// The table's field, and a fit for each of `inputs`, which are ordered by their first files.
     pub fn merge(&mut self, position: FieldPosition<'_>, inputs: &[Input]) -> (Field, Vec<Fit>) {
         let options = &self.rules.options;
         let forced = self
@@ -166,7 +166,7 @@ impl Merger<'_> {
         forced: Option<&DataType>,
         members: &[&Input],
     ) -> (DataType, Vec<Fit>) {
-        // Fields that the user set come first, so that theirs is the order and the spelling.
+        // Fields that the user set come first, so that they decide the order and the spelling.
         let set = forced.map_or(&[][..], children);
         let lists: Vec<_> = [set]
             .into_iter()
@@ -267,7 +267,7 @@ impl Merger<'_> {
     }
 }
 
-/// The family that takes in the most files. In a tie, the one that takes in the first path.
+/// The family that admits the most files. A tie goes to the family that admits the earliest path.
 fn elect(inputs: &[Input], families: &[Family]) -> Family {
     let support = |candidate: &Family| {
         let admitted = || {

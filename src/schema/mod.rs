@@ -1,4 +1,4 @@
-//! The type rules: which columns are one, what type they take, and how values get there.
+//! The type rules: which columns match, what type they take, and how values are cast to it.
 //!
 //! Nothing here uses DataFusion or async code, and the only I/O is reading a contract.
 

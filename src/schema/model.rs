@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::footer::{DefId, SchemaId, SchemaSet, StoredColumn};
 use crate::schema::{OnBadValue, Options};
 
-/// Names a file by its place among sorted paths.
+/// Names a file, given its position among the sorted paths.
 pub(crate) type FileName<'a> = &'a (dyn Fn(u32) -> String + Sync);
 
 /// A pure model of a table's distinct schemas and partition folders.
@@ -28,7 +28,7 @@ pub(crate) struct Model {
     /// The schemas that files have, in the order of their first files.
     pub schemas: Vec<UsedSchema>,
     pub partitions: Partitions,
-    /// Over the declared columns, then the schemas, then the partition layouts.
+    /// Matches names over the declared columns, then the schemas, then the partition layouts.
     pub(super) matching: Matching,
     /// The table's columns, in order.
     columns: Vec<u32>,
@@ -41,7 +41,7 @@ pub(crate) struct UsedSchema {
     pub first: u32,
 }
 
-/// A column with its type, and the way to it from each of its stored forms.
+/// A column with its merged type, and the fit from each of its stored types.
 #[derive(Debug)]
 pub(crate) struct MergedColumn {
     pub id: u32,
@@ -49,7 +49,7 @@ pub(crate) struct MergedColumn {
     pub stored_types: Vec<StoredType>,
     /// What each file's folders say, if the column is a partition key.
     pub path: Option<Result<PathValues>>,
-    /// One value, for the files that lack the column.
+    /// The single value that stands in for the column in files that lack it.
     pub fill: Option<arrow::array::ArrayRef>,
     pub findings: Vec<Finding>,
 }
@@ -81,10 +81,10 @@ pub(crate) struct StoredType {
     pub typed: Result<(Arc<StoredColumn>, Fit), String>,
 }
 
-/// A place where a schema holds a wanted column.
+/// Where a schema stores a wanted column.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct ColumnLocation {
-    /// Which of the wanted columns it is.
+    /// The column's index among the wanted columns.
     pub wanted: usize,
     pub def: DefId,
     pub first_leaf: u32,
@@ -149,7 +149,7 @@ impl Model {
         self.columns.iter().map(|column| self.name(*column))
     }
 
-    /// Finds columns by the names that users type. It gives positions in [`Self::columns`].
+    /// An index for looking up the names that users type. It gives positions in [`Self::columns`].
     pub fn name_index(&self) -> NameIndex<'_> {
         NameIndex::new(self.names()).case_sensitive(self.rules.options.case_sensitive)
     }
@@ -159,12 +159,12 @@ impl Model {
         Ok(self.columns[self.name_index().require(typed)?])
     }
 
-    /// For each of [`Self::schemas`], where it holds the `wanted` columns.
+    /// For each of [`Self::schemas`], where that schema stores the `wanted` columns.
     pub fn locations(&self, wanted: &[u32]) -> impl Iterator<Item = Vec<ColumnLocation>> {
         self.locations_among(wanted, |_| true).map(|(_, locations)| locations)
     }
 
-    /// The same for the schemas that `is_needed` picks.
+    /// Like [`Self::locations`], for only the schemas that `is_needed` picks.
     pub fn locations_among<F: Fn(SchemaId) -> bool>(
         &self,
         wanted: &[u32],
@@ -271,7 +271,7 @@ impl Model {
         MergedColumn { id, field, stored_types: stored_types.collect(), path, fill, findings }
     }
 
-    /// `fill_missing` in the type of `field`, if it fits. A zero is not meant for names or dates.
+    /// `fill_missing` in the type of `field`, if it fits. A number fills only numeric columns.
     fn fill(&self, field: &Field) -> Option<arrow::array::ArrayRef> {
         let (text, to) = (self.rules.options.fill_missing.as_deref()?, field.data_type());
         let is_meant = match to {
@@ -296,7 +296,7 @@ impl Model {
         })?
     }
 
-    /// The columns that files define in more than one way, which are the only ones that can conflict.
+    /// The columns that files define in more than one way. Only these can conflict.
     pub fn varied_columns(&self) -> Vec<u32> {
         let (mut first, mut varied) =
             (vec![None; self.columns.len()], vec![false; self.columns.len()]);
@@ -356,7 +356,7 @@ impl Model {
         positions.iter().any(Option::is_some).then(|| self.partitions.column(&positions))
     }
 
-    /// Folders' `text` in the type of `field`. They must fit, whatever `on_bad_value` says.
+    /// Casts folder values to the type of `field`. They must fit, whatever `on_bad_value` says.
     fn typed(
         &self,
         text: &PathValues,

@@ -49,7 +49,7 @@ impl<'a> NameIndex<'a> {
         alike.iter().find(|(name, _)| *name == typed).or(only).map(|(_, position)| *position)
     }
 
-    /// The same, or else an error that suggests the nearest names.
+    /// Like [`Self::find`], but fails with an error that suggests the nearest names.
     pub fn require(&self, typed: &str) -> Result<usize, Error> {
         let names = self.names.values().flatten().map(|(name, _)| *name);
         let unknown =
@@ -60,7 +60,7 @@ impl<'a> NameIndex<'a> {
 
 const NONE: u32 = u32::MAX;
 
-/// The columns that some lists of names amount to.
+/// The columns that result from matching several lists of names.
 #[derive(Debug, Default)]
 pub(super) struct Matching {
     /// Every column's name, end to end, in the order first seen.
@@ -70,7 +70,7 @@ pub(super) struct Matching {
     by_item: Vec<u32>,
     /// The column at each position, for the rare list in which names collide.
     by_position: HashMap<usize, Vec<u32>>,
-    /// Old names that were not renamed in some list, because it holds the new name too.
+    /// Old names that were not renamed, each with the list that has the new name too.
     pub kept: Vec<(String, usize)>,
 }
 

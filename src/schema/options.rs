@@ -39,9 +39,9 @@ pub struct Options {
     pub columns: Option<Regex>,
     /// Leave out the columns in whose names this finds a match.
     pub exclude: Option<Regex>,
-    /// What a failed check or a conflict does.
+    /// What to do when a value fails a checked cast, or its type conflicts.
     pub on_bad_value: OnBadValue,
-    /// What a file with an unreadable footer does.
+    /// What to do with a file whose footer cannot be read.
     pub on_bad_file: OnBadFile,
     /// Whether names that differ only in letter case are different columns.
     pub case_sensitive: bool,
@@ -135,7 +135,7 @@ const SETTERS: &[(&str, Setter)] = &[
 ];
 
 impl Options {
-    /// Sets the option called `name` from its text form. `rename` and `types` add to earlier values.
+    /// Sets the option called `name` from text. `rename` and `types` add to earlier values.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let known = SETTERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
         let Some((name, set)) = known else {
@@ -156,7 +156,7 @@ impl Options {
         SETTERS.iter().map(|(name, _)| *name)
     }
 
-    /// Takes columns, types and renames from `contract`. What other options say goes before it.
+    /// Takes columns, types and renames from `contract`. Other options take precedence over it.
     pub fn set_contract(&mut self, contract: impl Into<Arc<Contract>>) {
         let contract = contract.into();
         let columns = contract
@@ -183,7 +183,7 @@ impl Options {
         self.contract.iter().flat_map(|contract| &contract.renames).chain(&self.rename)
     }
 
-    /// Whether two names are one column's.
+    /// Whether two names refer to the same column.
     pub(crate) fn same_name(&self, a: &str, b: &str) -> bool {
         a == b || (!self.case_sensitive && crate::schema::fold(a) == crate::schema::fold(b))
     }
@@ -200,7 +200,7 @@ impl Contract {
     }
 }
 
-/// By way of its name, a type loses its encoding.
+/// Strips encodings such as dictionaries and views, by printing each type and parsing it back.
 fn without_encodings(fields: &[FieldRef]) -> Result<Vec<(String, DataType)>> {
     let plain = |field: &FieldRef| {
         let parsed = OptionParser::list(&type_name(field.data_type()), OptionParser::data_type);

@@ -36,7 +36,7 @@ pub(crate) struct Partitions {
 }
 
 impl Partitions {
-    /// Reads the folders in `paths`, each of which comes after those of `above`.
+    /// Parses the folders in `paths`. The folders in `above` count as a prefix of every path.
     pub fn parse<'a>(above: &'a str, paths: impl Iterator<Item = &'a str>) -> Self {
         let mut keys = IndexSet::<_, RandomState>::default();
         let mut values = IndexSet::<_, RandomState>::from_iter([NULL_FOLDER]);
@@ -105,12 +105,12 @@ impl Partitions {
 #[derive(Debug, Clone)]
 pub(crate) struct PathValues {
     pub values: ArrayRef,
-    /// Where in `values` each file's is.
+    /// For each file, the index of its value in `values`.
     pub of_file: Arc<[u32]>,
 }
 
 impl PathValues {
-    /// The type in which every value, being text, reads back exactly as written.
+    /// The type in which every value prints back exactly as its folder spells it.
     pub(super) fn natural_type(&self) -> DataType {
         let has_values = self.values.null_count() < self.values.len();
         let typed = [DataType::Int64, DataType::Date32]

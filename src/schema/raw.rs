@@ -27,7 +27,7 @@ pub(crate) fn relabel(array: &dyn Array, to: &DataType) -> Result<ArrayRef, Arro
     array.to_data().into_builder().data_type(to.clone()).build().map(make_array)
 }
 
-/// A struct's field, NULL wherever the struct is. A required field has no NULLs of its own to show that.
+/// A struct's field, with the struct's NULLs applied. A required field has no NULLs of its own.
 pub(crate) fn null_under(parent: &dyn Array, field: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     match parent.null_count() > 0 && !field.data_type().is_null() {
         true => arrow::compute::nullif(field, &arrow::compute::is_null(parent)?),

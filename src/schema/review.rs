@@ -1,4 +1,4 @@
-//! Holds the user's options up against the columns that files really have.
+//! Checks the user's options against the columns that the files have.
 
 use arrow::datatypes::DataType;
 use foldhash::HashSet;

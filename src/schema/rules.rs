@@ -12,7 +12,7 @@ pub(crate) struct Rules {
     pub options: Options,
     renames: HashMap<String, String>,
     types: HashMap<String, Vec<(String, DataType)>>,
-    /// Places among the contract's columns.
+    /// Positions among the contract's columns, by name.
     terms: HashMap<String, Vec<usize>>,
 }
 
@@ -59,7 +59,7 @@ impl Rules {
         if chain.len() > self.renames.len() { Some(first) } else { chain.last().copied() }
     }
 
-    /// The type that the user set for `path`. The last one wins, and exact spelling before that.
+    /// The type that the user set for `path`. An exact spelling wins, and then the last setting.
     pub fn forced(&self, path: &str, is_column: bool) -> Option<&DataType> {
         let set = (!self.types.is_empty())
             .then(|| self.types.get(&*key(path, self.options.case_sensitive)))

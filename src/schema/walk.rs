@@ -7,19 +7,19 @@ use super::merge::{list_parts, map_side};
 use super::type_names::children;
 use super::{Fit, MergedColumn};
 
-/// A column, or a field inside one, as one of its forms has it.
+/// A column, or a field inside one, as one of the column's stored types has it.
 pub(crate) struct FieldNode<'a> {
     pub path: String,
     pub parent: Option<String>,
     pub table: &'a Field,
     pub stored: &'a Field,
     pub fit: &'a Fit,
-    /// Whether it has a name of its own, as a list's items do not.
+    /// Whether the field has a name of its own, unlike a list's items.
     pub is_named: bool,
 }
 
 impl MergedColumn {
-    /// The fields of one of its forms, parents first. A form that cannot be read has none.
+    /// The fields of one stored type, parents first. A type that cannot be read has none.
     pub fn nodes(&self, stored_type: usize) -> Vec<FieldNode<'_>> {
         let Ok((stored, fit)) = &self.stored_types[stored_type].typed else { return Vec::new() };
         let mut nodes = vec![FieldNode {
@@ -89,7 +89,7 @@ impl<'a> FieldNode<'a> {
         }
     }
 
-    /// The stored type without what is inside it, which has nodes of its own.
+    /// The name of the stored type without its children, which have nodes of their own.
     pub fn shape(&self) -> String {
         match self.stored.data_type() {
             DataType::Struct(_) => "struct".to_owned(),
@@ -100,7 +100,7 @@ impl<'a> FieldNode<'a> {
         }
     }
 
-    /// Whether it is stored as something other than text or bytes, and read as text.
+    /// Whether the field is stored as something other than text or bytes, and read as text.
     pub fn turns_to_text(&self) -> bool {
         let is_other =
             !matches!(Family::of(self.stored.data_type()), Family::Text | Family::Binary);
@@ -109,7 +109,7 @@ impl<'a> FieldNode<'a> {
             && is_other
     }
 
-    /// Whether the table's type is what it would be if this type were merged with it.
+    /// Whether merging the stored type with the table's type leaves the table's type unchanged.
     pub fn merges_into_table_type(&self, naive_zone: Option<&std::sync::Arc<str>>) -> bool {
         let (table, stored) = (self.table.data_type(), self.stored.data_type());
         let family = Family::of(table);

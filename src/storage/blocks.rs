@@ -1,4 +1,4 @@
-//! Parts of a file, served to the Parquet decoder, which cannot wait.
+//! Parts of a file, served synchronously to the Parquet decoder, which cannot await.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -18,7 +18,7 @@ const HEADER: u64 = 512;
 /// How much of a long remote range is fetched at a time. The next window is fetched meanwhile.
 const WINDOW: u64 = 8 << 20;
 
-/// Cheap to clone.
+/// Some byte ranges of a file, fetched already or read on demand. Cheap to clone.
 #[derive(Clone, Default)]
 pub(crate) struct Blocks {
     /// Bytes at hand, in the order of their offsets.
@@ -26,11 +26,11 @@ pub(crate) struct Blocks {
     rest: Option<Arc<Rest>>,
 }
 
-/// The way to bytes that are not at hand.
+/// Reads the bytes that were not fetched up front.
 struct Rest {
     handle: Handle,
     streams: Vec<(Range<u64>, Mutex<Vec<Window>>)>,
-    /// The decoder turns errors into text, so the first is kept here too.
+    /// The first failure, kept here because the decoder turns errors into text.
     fault: Mutex<Option<Fault>>,
 }
 
@@ -114,7 +114,7 @@ impl Rest {
 }
 
 impl Length for Blocks {
-    /// Only readers of footers ask.
+    /// Only footer readers ask for the length, so any value will do.
     fn len(&self) -> u64 {
         u64::MAX
     }

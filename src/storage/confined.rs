@@ -15,7 +15,7 @@ pub(crate) struct ConfinedPath {
 }
 
 impl ConfinedPath {
-    /// A link on the way was put there after the check, so the file counts as gone.
+    /// Opens the file. A link in the path appeared after the check, so the file counts as gone.
     pub fn open(&self) -> io::Result<File> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let opened = openat(CWD, &self.folder, flags, Mode::empty()).and_then(|folder| {

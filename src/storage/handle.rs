@@ -8,9 +8,9 @@ use futures::future::try_join_all;
 
 use super::{Blocks, Fault, LocalFile, Object, Wrapping};
 
-/// Local ranges up to this size are read at once. Longer ones go page by page, inside the CPU's cache.
+/// Local ranges up to this size are read at once. Longer ones go by page, to fit the CPU cache.
 const LOCAL_EAGER: u64 = 256 << 10;
-/// The same for remote ranges, where the reason is memory.
+/// Remote ranges up to this size are read at once. Longer ones are streamed to save memory.
 const REMOTE_EAGER: u64 = 32 << 20;
 
 #[derive(Debug, Clone)]
@@ -29,7 +29,7 @@ impl Handle {
         }
     }
 
-    /// Waits only if the file is remote.
+    /// Reads `range`. Only a remote file makes this await.
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes, Fault> {
         match self {
             Self::Local(file) => file.read(range),

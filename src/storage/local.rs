@@ -20,12 +20,12 @@ use super::Fault;
 pub(crate) struct Stamp {
     pub size: u64,
     pub version: u64,
-    /// Whether any later change must give another stamp, so that this one may be remembered.
+    /// Whether any later change is sure to give another stamp, so that this stamp may be cached.
     pub settled: bool,
 }
 
 impl Stamp {
-    /// The change time is there because a program can set the modification time back, but not that.
+    /// Includes the change time, which unlike the modification time cannot be set back.
     pub fn of(metadata: &Metadata) -> Self {
         let (size, inode) = (metadata.len() as i64, metadata.ino() as i64);
         let facts = [
@@ -62,7 +62,7 @@ impl LocalFile {
         Ok(Self { stamp: Stamp::of(&file.metadata()?), file })
     }
 
-    /// One [`Self::verify`] after reading vouches for all that was read.
+    /// Wraps a file that should match `stamp`. One [`Self::verify`] afterwards covers all reads.
     pub fn seen_before(file: File, stamp: Stamp) -> Self {
         Self { file, stamp }
     }

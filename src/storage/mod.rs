@@ -30,7 +30,7 @@ use crate::error::Error;
 /// The first and last bytes of a Parquet file.
 pub(crate) const MAGIC: &[u8] = b"PAR1";
 
-/// Why bytes could not be had.
+/// Why bytes could not be read.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Fault {
     #[error("it changed")]

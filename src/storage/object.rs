@@ -91,7 +91,7 @@ impl Object {
         self.tail.lock().len() as u64
     }
 
-    /// The same version, without what was kept and can be fetched again.
+    /// The same version of the object, without the kept bytes that can be fetched again.
     pub fn bare(&self) -> Self {
         let (remote, key, etag) = (Arc::clone(&self.remote), self.key.clone(), self.etag.clone());
         let tail = if self.whole_only { self.tail.lock().clone() } else { Bytes::new() };
@@ -128,7 +128,7 @@ impl Object {
     }
 
     async fn get(&self, range: Range<u64>) -> Result<Bytes, Fault> {
-        // A weak tag never matches, so there the comparison below has to do.
+        // A weak ETag never satisfies `If-Match`, so only the version check below applies to it.
         let if_match = self.etag.clone().filter(|tag| !tag.starts_with("W/"));
         let options = GetOptions::new().with_if_match(if_match).with_range(Some(range.clone()));
         let response = self.remote.send(|| async {
@@ -144,7 +144,7 @@ impl Object {
             Err(StoreError::Precondition { .. } | StoreError::NotFound { .. }) => {
                 Err(Fault::Changed)
             }
-            // A change in the middle of a response, or to a shorter object, shows as some other error.
+            // A change mid-response, or to a shorter object, shows as some other error.
             Err(error) => match self.remote.store.head(&self.key).await {
                 Ok(meta) if !self.is_version(&meta) => Err(Fault::Changed),
                 Err(StoreError::NotFound { .. }) => Err(Fault::Changed),

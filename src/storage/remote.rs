@@ -118,7 +118,7 @@ impl Remote {
         } else if says(&["Content-Length Header missing"]) {
             "the server does not say how long the file is\n  hint: download it first"
         } else if let Some((_, reply)) = detail.split_once("status code: ") {
-            // The reply's body may echo the request, so no more of it is shown than a one-word code.
+            // The reply's body may echo the request, so at most a one-word code from it is shown.
             let (status, body) = reply.split_once(": ").unwrap_or((reply, ""));
             let code = Some(body.trim())
                 .filter(|code| code.len() < 50 && code.chars().all(|c| c.is_ascii_alphabetic()));

@@ -40,7 +40,7 @@ where
 /// Clean-ups that are still running.
 static BACKGROUND: Mutex<Vec<tokio::task::JoinHandle<()>>> = Mutex::new(Vec::new());
 
-/// Runs a clean-up that nobody awaits. One that fails leaves what the next writer removes.
+/// Runs a clean-up that nobody awaits. If it fails, the next writer removes the leftovers.
 pub(crate) fn finish_in_background(work: impl Future<Output = Result<(), Fault>> + Send + 'static) {
     let mut running = BACKGROUND.lock();
     running.retain(|task| !task.is_finished());
@@ -63,14 +63,14 @@ pub(crate) async fn wait_for_background() {
     }
 }
 
-/// Waits on this thread for work that runs on others. Unlike the runtimes' own functions of this
-/// name, it may be called from inside any of them.
+/// Blocks this thread on work that runs on other threads. Unlike a runtime's own `block_on`, this
+/// may be called from inside any runtime.
 pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
     // Tasks that `work` starts must not go to the caller's runtime, whose only thread this may be.
     let _inside = RUNTIME.as_ref().ok().map(Runtime::enter);
     let thread = std::thread::current();
     let waker = futures::task::waker(Arc::new(Unpark(thread)));
-    // A task that has used up its share of a tokio thread would otherwise never see the result.
+    // A task that has used up its tokio coop budget would otherwise never see the result.
     let mut work = std::pin::pin!(tokio::task::unconstrained(work));
     loop {
         match work.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -1,7 +1,7 @@
 //! Where sorts and aggregations spill.
 //!
-//! All spill files are blocks of one file that has no name. So they take one descriptor however many
-//! they are, and the system reclaims their space even after `kill -9`.
+//! All spill files are blocks of one file that has no name. So they take one descriptor however
+//! many they are, and the system reclaims their space even after `kill -9`.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -20,7 +20,7 @@ use crate::error::Error;
 
 const BLOCK_BYTES: u64 = 256 << 10;
 
-/// Its file is made at the first spill, and closed when the last spill is done with.
+/// Creates the shared file at the first spill, and closes it when the last spill is dropped.
 #[derive(Default)]
 pub(crate) struct SpillSpace(Mutex<Weak<BlockFile>>);
 

@@ -17,7 +17,7 @@ pub(crate) struct Stores {
     clients: Arc<Mutex<Clients>>,
 }
 
-/// By URL, and by whether they are anonymous.
+/// Keyed by URL, and by whether the client is anonymous.
 type Clients = HashMap<(String, bool), Arc<Remote>>;
 
 impl Stores {
@@ -61,7 +61,7 @@ impl Stores {
     }
 }
 
-/// Whether `url` is that of one file on a web server.
+/// Whether `url` names a file on a web server.
 pub(crate) fn is_web(url: &str) -> bool {
     let scheme = url.split_once("://").unwrap_or_default().0;
     ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web))

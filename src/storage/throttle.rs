@@ -42,7 +42,7 @@ impl Throttle {
         outcome
     }
 
-    /// Halves the limit when the store asks for less, and raises it by one when it does not.
+    /// Halves the limit when the store throttles a request, and raises it by one otherwise.
     #[cfg_attr(not(feature = "cloud"), allow(dead_code, reason = "only our own clients report"))]
     pub fn observe(&self, throttled: bool) {
         let mut state = self.state.lock();

@@ -21,7 +21,7 @@ pub struct TableBuilder {
 }
 
 impl TableBuilder {
-    /// Adds a file, folder, glob or URL. A file that two of them reach is read once.
+    /// Adds a file, folder, glob or URL. A file that is in two locations is read once.
     pub fn location(mut self, location: impl AsRef<OsStr>) -> Self {
         self.spec.locations.push(location.as_ref().to_string_lossy().into_owned());
         self
@@ -45,7 +45,7 @@ impl TableBuilder {
         self
     }
 
-    /// Reaches URLs through the object stores that are registered with `context`, where there is one.
+    /// Reads URLs through the object stores registered with `context`, where one matches.
     pub fn stores_of(mut self, context: &SessionContext) -> Self {
         self.spec = self.spec.with_stores_of(&context.runtime_env());
         self
@@ -54,7 +54,7 @@ impl TableBuilder {
     /// Gives the table just these columns, in this order and these types, whatever the files hold.
     /// Casts to them are checked, and a column that no file has is NULL.
     ///
-    /// Call it after [`Self::options`] or `settings`, which replace it.
+    /// Call this after [`Self::options`] or `settings`, which would discard the schema.
     pub fn schema(mut self, schema: &Schema) -> Self {
         self.mistake = self.mistake.or(self.spec.options.declare(schema.fields()).err());
         self
@@ -62,8 +62,8 @@ impl TableBuilder {
 
     /// Says that the rows of each file are sorted by `column`, after the columns of earlier calls.
     ///
-    /// A query in that order then merges the files and does not sort them. If a file turns out not to
-    /// be sorted, the query fails and names it.
+    /// A query in that order then merges the files and does not sort them. If a file turns out not
+    /// to be sorted, the query fails and names it.
     pub fn sorted_by(mut self, column: &str, direction: SortOptions) -> Self {
         self.spec.order.push((column.to_owned(), direction));
         self
@@ -78,7 +78,7 @@ impl TableBuilder {
         MergedTable::whole(self.finish()?.open(None).await?)
     }
 
-    /// The same, for a table that each later query sees as it is then.
+    /// Like [`Self::build`], but the table lists its files again for each query.
     pub async fn build_live(self) -> Result<LiveTable> {
         LiveTable::open(self.finish()?).await
     }

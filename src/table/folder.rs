@@ -18,8 +18,8 @@ use crate::storage::block_on;
 
 /// A `SchemaProvider` with a [`LiveTable`] for each folder and Parquet file directly in a location.
 ///
-/// A folder's table has the folder's name, and a file's has its name without extensions. Tables come
-/// and go with their folders.
+/// A folder's table has the folder's name, and a file's has its name without extensions. Tables
+/// come and go with their folders.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -38,9 +38,9 @@ use crate::storage::block_on;
 /// ```
 #[derive(Debug)]
 pub struct FolderSchema {
-    /// With the folder as its one location.
+    /// Its one location is the folder.
     spec: TableSpec,
-    /// By location, so that each remembers its footers.
+    /// Open tables by location, kept so that each remembers its footers.
     opened: Mutex<HashMap<String, Arc<LiveTable>>>,
 }
 

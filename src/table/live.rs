@@ -42,13 +42,13 @@ use crate::storage::block_on;
 #[derive(Debug)]
 pub struct LiveTable {
     pub(crate) spec: TableSpec,
-    /// Tells its scans from those of other tables at the same location.
+    /// Distinguishes this table's scans from those of other tables at the same location.
     id: usize,
     latest: Mutex<Option<MergedTable>>,
 }
 
 impl LiveTable {
-    /// A table that is first looked at when it is first used.
+    /// A table whose location is not listed until first use.
     pub(crate) fn new(spec: TableSpec) -> Self {
         static CREATED: AtomicUsize = AtomicUsize::new(0);
         Self { spec, id: CREATED.fetch_add(1, Relaxed), latest: Mutex::default() }
@@ -70,7 +70,7 @@ impl LiveTable {
         &self.spec.environment.notices
     }
 
-    /// The location as it is now, even if none of its files is sound.
+    /// A fresh snapshot of the location, even if none of its files is readable.
     pub(crate) async fn snapshot(&self, prefetch: &Arc<PrefetchHint>) -> Result<Arc<Snapshot>> {
         Ok(self.look(prefetch).await?.snapshot)
     }
@@ -105,8 +105,8 @@ impl TableProvider for LiveTable {
         TableType::Base
     }
 
-    /// DataFusion puts this plan in the table's place, as it does with a view's. On a failure it calls
-    /// `scan` instead, which reports it.
+    /// DataFusion inlines this plan in place of the table, as it does for a view. If this returns
+    /// `None`, DataFusion calls `scan` instead, which reports the failure.
     fn get_logical_plan(&self) -> Option<Cow<'_, LogicalPlan>> {
         let table = block_on(self.current()).ok()?;
         let name =

@@ -19,13 +19,13 @@ use crate::text::{few, option, option_name};
 /// Keys, `name` and `value`: a row for each cell that is not NULL.
 pub(crate) struct LongTable {
     pub snapshot: Arc<Snapshot>,
-    /// The keys, then the others in the type of `value`.
+    /// The key columns, then the other columns in the type of `value`.
     pub columns: Arc<[Arc<MergedColumn>]>,
     pub long: LongForm,
 }
 
 impl LongTable {
-    /// Partition keys are keys too, as they are not cells of any file.
+    /// Partition keys are added to `keys`, as they are not cells of any file.
     pub fn new(snapshot: Arc<Snapshot>, keys: &[String]) -> Result<Self> {
         snapshot.require_columns()?;
         let (model, names) = (&snapshot.model, snapshot.model.name_index());
@@ -81,7 +81,7 @@ impl LongTable {
     }
 }
 
-/// The error for cells whose types do not go into one column. The most common kind is taken as meant.
+/// The error for cells whose types do not fit one column. The most common type is assumed right.
 fn mixed(keys: &[MergedColumn], cells: &[MergedColumn]) -> Error {
     let counts = cells.iter().map(|cell| cell.field.data_type()).counts();
     let usual = counts

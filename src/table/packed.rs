@@ -1,7 +1,7 @@
 //! Selections of thousands of columns, which DataFusion's planner takes quadratic time over.
 //!
-//! The table offers the whole selection as one struct column, beside the few columns that the rest of
-//! the statement names. DataFusion plans a narrow query, and a last operator unpacks the struct.
+//! The table offers the whole selection as one struct column, beside the few columns that the rest
+//! of the statement names. DataFusion plans a narrow query, and a last operator unpacks the struct.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub(crate) const PACKED: &str = "marquetry:selection";
 /// One item of the selection.
 pub(crate) struct PackedOutput {
     pub name: String,
-    /// Positions in the view. There is just one, unless it is a `column_vector`.
+    /// Positions in the view: exactly one, unless the item is a `column_vector`.
     pub columns: Vec<usize>,
     /// The first argument of a `column_vector`.
     pub vector: Option<String>,
@@ -115,7 +115,7 @@ impl TableProvider for PackedTable {
 #[derive(Debug, Clone)]
 pub(crate) struct Pack {
     schema: SchemaRef,
-    /// For each column, its place in the input, or `None` for the struct.
+    /// For each output column, its index in the input, or `None` for the struct.
     sources: Vec<Option<usize>>,
     outputs: Arc<[PhysicalExprRef]>,
 }
@@ -168,7 +168,7 @@ pub(crate) fn unpacked_schema(schema: &Schema) -> Option<SchemaRef> {
     Some(Arc::new(Schema::new(fields_of(packed.data_type()))))
 }
 
-/// `plan` with those columns.
+/// Expands the struct into its columns, if it is the only output of `plan`.
 pub(crate) fn unpack(plan: &ExecRef) -> Option<ExecRef> {
     Some(Unpack(unpacked_schema(&plan.schema())?).over(Arc::clone(plan)))
 }

@@ -41,9 +41,9 @@ use crate::schema::Options;
 #[derive(Clone)]
 pub struct MergedTable {
     pub(crate) snapshot: Arc<Snapshot>,
-    /// Worked out when first needed, since a `Session` merges only the columns that a statement names.
+    /// Computed on first use, since a `Session` merges only the columns that a statement names.
     merged: Arc<OnceLock<Merged>>,
-    /// Whether it stands for its location at the time of a statement, and not for one that the user took.
+    /// Whether the snapshot was taken for one statement, rather than built and kept by the user.
     pub(crate) is_of_moment: bool,
     /// Whether scans make use of the snapshot's order.
     pub(crate) uses_order: bool,
@@ -91,12 +91,12 @@ impl MergedTable {
         &self.snapshot.spec.environment.notices
     }
 
-    /// The options that it was opened with.
+    /// The options that the table was opened with.
     pub fn options(&self) -> &Options {
         &self.snapshot.spec.options
     }
 
-    /// How many data files the table has, sound or not.
+    /// How many data files the table has, readable or not.
     pub fn file_count(&self) -> usize {
         self.snapshot.inventory.files.len()
     }
@@ -135,7 +135,7 @@ impl MergedTable {
     }
 }
 
-/// Its location, and how many files, rows, columns and schemas it has.
+/// Shows the location, and the number of files, rows, columns and schemas.
 impl std::fmt::Display for MergedTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}: {}", self.snapshot.inventory.root.name, self.snapshot.totals())
@@ -195,7 +195,7 @@ impl TableProvider for MergedTable {
     }
 }
 
-/// The merged table that `provider` is, or shows some columns of under the same names.
+/// The merged table behind `provider`, if it is a [`MergedTable`] or a [`PackedTable`].
 pub(crate) fn merged_table_of(provider: &dyn TableProvider) -> Option<&MergedTable> {
     provider
         .downcast_ref()

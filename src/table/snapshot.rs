@@ -53,7 +53,7 @@ impl std::fmt::Display for Totals {
 }
 
 impl TableSpec {
-    /// The same, with the object stores that are registered in `runtime`.
+    /// A copy that uses the object stores registered in `runtime`.
     pub fn with_stores_of(&self, runtime: &RuntimeEnv) -> Self {
         let mut spec = self.clone();
         spec.environment.stores.registry = Some(Arc::clone(&runtime.object_store_registry));
@@ -127,7 +127,7 @@ impl Snapshot {
         self.model.merge(columns, &|file| self.file_name(file))
     }
 
-    /// Fails if no file is sound. A statement would otherwise fail on its first column's name.
+    /// Fails if no file is readable. A statement would otherwise report an unknown column.
     pub fn require_columns(&self) -> Result<()> {
         match self.model.schemas.is_empty() {
             true => Err(self.inventory.bad_files(0..self.inventory.files.len() as u32)),

@@ -9,7 +9,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use crate::footer::{JSON_EXTENSION, UUID_EXTENSION};
 
-/// `schema`, which was made from `fields`, with those marks.
+/// `schema`, which was made from `fields`, with its UUID and JSON leaves annotated.
 pub(super) fn annotated(schema: SchemaDescriptor, fields: &[FieldRef]) -> Result<SchemaDescriptor> {
     let mut marks = Vec::new();
     fields.iter().for_each(|field| collect(field, &mut marks));

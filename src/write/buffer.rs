@@ -1,4 +1,4 @@
-//! The rows of a row group until it is written. Its size follows the values in it, and not the NULLs.
+//! Buffers a row group until it is written. Memory grows with the values, not with the NULLs.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ const SHORT: usize = 256;
 pub(super) struct Buffer {
     pub columns: Vec<Column>,
     pub rows: usize,
-    /// The size of the values, and the memory that holds them.
+    /// The size of the values; `memory` adds the overhead of holding them.
     pub bytes: usize,
     pub memory: usize,
 }

@@ -28,9 +28,9 @@ const GROUP_ROWS: usize = 1 << 20;
 /// for every column.
 const GROUP_BYTES: usize = 32 << 20;
 const GROUP_BYTES_PER_COLUMN: usize = 4 << 10;
-/// How many row groups' worth all partitions together may hold back.
+/// How many row groups' worth of rows all partitions together may buffer.
 const GROUPS_IN_MEMORY: usize = 3;
-/// Held rows, and the copies made to encode them, stay within about a third of the memory limit.
+/// Buffered rows and their copies for encoding stay within about a third of the memory limit.
 const GROUPS_PER_LIMIT: u64 = 16;
 /// Unfinished files keep metadata for each of their column chunks, at about this many bytes each.
 const CHUNK_METADATA_BYTES: usize = 1500;
@@ -41,7 +41,7 @@ const MOST_GROUPS: usize = 32_000;
 struct Partition {
     buffer: Buffer,
     file: Option<OpenFile>,
-    /// The number of the last batch that had rows for it.
+    /// The number of the last batch that had rows for this partition.
     last_batch: usize,
 }
 
@@ -56,7 +56,7 @@ struct Dataset<'a> {
     budget: MemoryBudget,
     reservation: MemoryReservation,
     batches: usize,
-    /// The bytes that went into row groups, and those that came out.
+    /// Total bytes before and after compression, over the row groups written so far.
     compression: (u64, u64),
     id: String,
     files_begun: usize,
@@ -160,8 +160,8 @@ impl Dataset<'_> {
         Ok(())
     }
 
-    /// Finishes the partitions that have waited longest for rows, while their files would keep too
-    /// much metadata. Where rows come a partition at a time, those never get any more.
+    /// Finishes the partitions that have waited longest for rows, until the open files' metadata is
+    /// small enough. If rows arrive a partition at a time, those partitions get no more anyway.
     fn finish_idle(&mut self) -> Result<()> {
         let group_metadata = self.encoder.parquet.num_columns() * CHUNK_METADATA_BYTES;
         let metadata = |partition: &Partition| {
@@ -188,7 +188,7 @@ impl Dataset<'_> {
         Ok(())
     }
 
-    /// The bytes of values that a partition's next row group should have, going by how earlier ones shrank.
+    /// The uncompressed size for a partition's next row group, by the compression ratio so far.
     fn room(&self, at: usize) -> usize {
         let left = self
             .options
@@ -236,7 +236,7 @@ impl Dataset<'_> {
         Ok(())
     }
 
-    /// Counts the file's rows by its footer as it is on disk.
+    /// Closes `file`, and counts its rows by reading its footer back from disk.
     fn close(&mut self, file: OpenFile) -> Result<()> {
         let path = file.path.clone();
         let metadata = file.close()?;

@@ -1,5 +1,5 @@
-//! Encodes a row group a column at a time, on all cores. The parquet crate's own writer starts every
-//! column at once, at about 72 KB each.
+//! Encodes a row group a column at a time, on all cores. The parquet crate's own writer starts
+//! every column at once, at about 72 KB each.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -85,7 +85,7 @@ impl Encoder {
             .set_dictionary_page_size_limit(256 << 10)
             .set_write_batch_size(8192)
             .build();
-        // The hint keeps zones and extension types. It names no view types, which older readers lack.
+        // The hint keeps zones and extension types. It avoids view types, which old readers lack.
         if fields.len() <= WIDEST_HINT {
             add_encoded_arrow_schema_to_metadata(
                 &Schema::new(retyped(false).collect::<Vec<_>>()),
@@ -135,7 +135,7 @@ impl Encoder {
         let rest = &self.dictionary_rests[at];
         let is_resting = rest.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
         let properties = if is_resting { &self.without_dictionary } else { &self.properties };
-        // Column writers come only from a file's writer, so this one stands in for a file of one column.
+        // Column writers come only from a file writer, so make one for a dummy one-column file.
         let alone = SerializedFileWriter::new(io::sink(), Arc::new(root), Arc::clone(properties))?;
         let mut writers =
             ArrowRowGroupWriterFactory::new(&alone, Arc::new(Schema::new([Arc::clone(field)])))

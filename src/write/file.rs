@@ -42,7 +42,7 @@ impl Write for Appender {
 }
 
 pub(super) struct OpenFile {
-    /// Below the staging folder.
+    /// Relative to the staging folder.
     pub path: String,
     writer: SerializedFileWriter<Appender>,
 }

@@ -43,7 +43,7 @@ fn is_marker(name: &str) -> bool {
         || (name.starts_with('.') && name.ends_with(".crc"))
 }
 
-/// Refuses to replace `old`, which are the paths below a destination, unless that is safe and wanted.
+/// Refuses to replace the paths `old` in a destination, unless that is both safe and asked for.
 pub(super) fn may_replace(old: &[String], overwrite: bool) -> Result<(), Problem> {
     let is_plain = |path: &&String| {
         let (folder, name) = split(path);

@@ -1,5 +1,5 @@
-//! A lock in a bucket: an object that its holder rewrites every second, each time on the condition
-//! that nobody else has. It needs no clocks to agree.
+//! A lock in a bucket: an object that its owner rewrites every second, with a conditional put that
+//! fails if anyone else has written it. Clocks need not agree.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::layout::BUSY;
 use crate::storage::{Fault, Remote};
 
 const BEAT: Duration = Duration::from_secs(1);
-/// A lock that stays the same for this many beats has lost its holder.
+/// A lock that stays the same for this many beats has lost its owner.
 const SILENT_BEATS: u32 = 5;
 
 pub(super) struct Lease {
@@ -25,7 +25,7 @@ struct LockState {
     remote: Arc<Remote>,
     key: Path,
     id: String,
-    /// How often the lock was written, and its version then.
+    /// How many times the lock was written, and its latest version.
     state: Mutex<(u64, Option<UpdateVersion>)>,
 }
 
@@ -34,7 +34,7 @@ impl LockState {
     async fn renew(&self) -> Result<(), Fault> {
         let mut state = self.state.lock().await;
         state.0 += 1;
-        // Contents must differ for the tag to.
+        // The ETag changes only if the contents do.
         let (contents, mode) = (
             format!("{} {}", self.id, state.0),
             state.1.clone().map_or(PutMode::Create, PutMode::Update),
@@ -88,7 +88,7 @@ impl Lease {
         let heart = SpawnedTask::spawn(async move {
             loop {
                 tokio::time::sleep(BEAT).await;
-                // A lost lock shows when it is next confirmed.
+                // A lost lock is detected by the next `confirm`.
                 _ = beating.renew().await;
             }
         });
@@ -102,7 +102,7 @@ impl Lease {
 
     pub async fn release(self) -> Result<(), Fault> {
         self.confirm().await?;
-        // With the state in hand, no beat is on its way to bring the lock back.
+        // Holding the state's mutex ensures that no heartbeat in flight recreates the lock.
         let _quiet = self.held.state.lock().await;
         drop(self.heart);
         self.held.remote.store.delete(&self.held.key).await.map_err(|error| Remote::explain(&error))

@@ -20,7 +20,7 @@ pub(super) struct Claim {
     destination: PathBuf,
     is_file: bool,
     overwrite: bool,
-    /// How many of the folders above it did not exist.
+    /// How many of the destination's ancestors did not exist.
     new_folders: usize,
     /// The system lets go of the lock however the process ends.
     _lock: File,
@@ -49,7 +49,7 @@ impl Claim {
         Ok(claim)
     }
 
-    /// Staging is closed to those who cannot read the destination that it is to replace.
+    /// The staging folder's mode, which shuts out users who cannot read the existing destination.
     fn staging_mode(&self) -> u32 {
         let Ok(existing) = self.destination.metadata() else { return 0o777 };
         let may_enter = if self.is_file { (existing.mode() & 0o044) >> 2 } else { 0 };
@@ -119,10 +119,10 @@ impl Claim {
             if let Ok(existing) = self.destination.metadata() {
                 fs::set_permissions(&new, existing.permissions())?;
             }
-            // The user's next step may be to delete the source, so the files must outlast a power cut.
+            // The user may delete the source next, so the files must outlast a power cut.
             if staged.paths.len() > MANY_FILES { sync_file_system(&new) } else { sync_tree(&new) }?;
             self.rename(&new)?;
-            // Folders above it may have been made for this write too.
+            // The destination's ancestors may have been created for this write too.
             self.destination
                 .ancestors()
                 .skip(1)

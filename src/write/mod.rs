@@ -39,11 +39,11 @@ use crate::text::{count, size};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Written {
-    /// The rows in all its files.
+    /// The rows in all the files.
     pub rows: u64,
-    /// Its data files.
+    /// The number of data files.
     pub files: usize,
-    /// Their size.
+    /// The total size of the data files.
     pub bytes: u64,
 }
 
@@ -62,7 +62,7 @@ impl std::fmt::Display for Written {
 /// Files that are complete, in a local folder.
 #[derive(Debug, Default)]
 struct Staged {
-    /// Their paths below that folder, which are those that they will have below the destination.
+    /// Paths relative to the staging folder, and later to the destination.
     paths: Vec<String>,
     written: Written,
 }
@@ -86,13 +86,13 @@ pub(crate) struct WriteJob<'a> {
     pub sources: Vec<Arc<Snapshot>>,
     /// How many rows there must be, if that is known from elsewhere.
     pub expected_rows: Option<u64>,
-    /// For its stores.
+    /// Supplies the object stores for a remote destination.
     pub template: &'a TableSpec,
     pub budget: MemoryBudget,
 }
 
 impl WriteJob<'_> {
-    /// Writes all of `rows`, or leaves the destination as it was. Dropping the future does the same.
+    /// Writes all of `rows`, or on failure or cancellation leaves the destination as it was.
     pub async fn run(self, rows: SendableRecordBatchStream) -> Result<Written> {
         let outcome = self.stage_and_publish(rows).await;
         crate::storage::wait_for_background().await;
@@ -138,7 +138,7 @@ impl WriteJob<'_> {
                 Destination::Local(claim) => claim.staging(),
                 Destination::Remote(claim) => claim.staging(),
             };
-            // `None` says that the rows are complete. A closed channel says that they never will be.
+            // `None` marks the end of the rows. A closed channel means the write was stopped.
             let mut batches = std::iter::from_fn(|| {
                 batches.blocking_recv().ok_or("it was stopped".to_owned()).transpose()
             });
@@ -196,8 +196,8 @@ impl WriteJob<'_> {
 }
 
 impl MergedTable {
-    /// Writes a copy of the table with one schema, all or nothing. Unless `options` name other keys,
-    /// it keeps the table's partitions.
+    /// Writes a copy of the table with one schema, all or nothing. Unless `options` name other
+    /// keys, it keeps the table's partitions.
     ///
     /// ```
     /// use marquetry::{MergedTable, WriteOptions};

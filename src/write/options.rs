@@ -30,7 +30,7 @@ pub struct WriteOptions {
     pub sort_by: Vec<(String, bool)>,
     /// The size in bytes that files aim at.
     pub file_size: u64,
-    /// The codec of their pages.
+    /// The compression codec for pages.
     pub codec: Compression,
     /// Whether to add `_metadata` and `_common_metadata`.
     pub write_metadata: bool,
@@ -102,7 +102,7 @@ impl WriteOptions {
     }
 }
 
-/// The place of the column that a user calls `name`.
+/// The index of the column that a user calls `name`.
 pub(super) fn column(schema: &Schema, name: &str) -> Result<usize> {
     NameIndex::new(schema.fields().iter().map(|field| field.name().as_str())).require(name)
 }

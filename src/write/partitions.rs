@@ -30,18 +30,19 @@ pub(super) struct Keys {
     keys: Vec<(usize, String)>,
     /// The columns that go into the files.
     pub stored: Vec<usize>,
-    /// The columns that the destination's own folders give a value.
+    /// The columns whose value is fixed by `key=value` folders in the destination's own path.
     fixed: Vec<FixedKey>,
 }
 
 impl Keys {
-    /// The keys called `names`, for a write into `folder`. One that `folder` already ends in gets no second folder.
+    /// Resolves the keys called `names`, for a write into `folder`. A key that `folder` already
+    /// ends in gets no second folder.
     pub fn find(schema: &Schema, names: &Option<Vec<String>>, folder: &str) -> Result<Self> {
         let named: Vec<usize> =
             names.iter().flatten().map(|name| column(schema, name)).try_collect()?;
         let stored = (0..schema.fields().len()).filter(|at| !named.contains(at)).collect_vec();
         let name_of = |at: &usize| schema.field(*at).name();
-        // A reader would take the two for one column, and keep only the stored values.
+        // A reader would take a key and a like-named column for one, and keep the stored values.
         let hides = |(key, other): &(&usize, &usize)| fold(name_of(key)) == fold(name_of(other));
         if let Some((key, other)) = named.iter().cartesian_product(&stored).find(hides) {
             let (key, other) = (name_of(key), name_of(other));
@@ -70,7 +71,7 @@ impl Keys {
                     ),
                 ));
             }
-            // Readers pass over a folder whose name starts with one of these.
+            // Readers skip folders whose names start with `.` or `_`, so escape that character.
             let name = escaped(field.name());
             Ok((
                 at,
@@ -86,7 +87,7 @@ impl Keys {
         }
     }
 
-    /// The stored columns of `batch` by folder, each with a slash at its end.
+    /// Splits the stored columns of `batch` by folder. Each folder's path ends in a slash.
     pub fn split(&self, batch: &RecordBatch) -> Result<Vec<(String, RecordBatch)>, Problem> {
         self.fixed.iter().try_for_each(|key| key.check(batch))?;
         if self.keys.is_empty() {
@@ -131,7 +132,7 @@ impl Keys {
     }
 }
 
-/// A column whose value a `key=value` folder at the end of the destination gives.
+/// A column whose value is fixed by a `key=value` folder at the end of the destination.
 struct FixedKey {
     column: usize,
     value: Option<String>,
@@ -148,7 +149,7 @@ impl FixedKey {
         partitions.of_file(0).flat_map(of_key).collect()
     }
 
-    /// Refuses a row that has another value than the folder. Any time of a day agrees with that day.
+    /// Refuses a row whose value differs from the folder's. Any time of a day agrees with that day.
     fn check(&self, batch: &RecordBatch) -> Result<(), Problem> {
         let text: ArrayRef = Arc::new(StringArray::from(vec![self.value.clone()]));
         let mut values = Arc::clone(batch.column(self.column));
@@ -160,7 +161,7 @@ impl FixedKey {
         let parse = Cast::new(&Field::new("", DataType::Utf8, true), None);
         let wanted = parse.apply(&text, values.data_type(), &mut Loss::default()).ok();
         let differs = wanted.and_then(|wanted| distinct(&values, &Scalar::new(wanted)).ok());
-        // No value of the column's type is the folder's, if that cannot be read as one.
+        // If the folder's value does not parse as the column's type, every row differs from it.
         let row = differs
             .map_or((0..values.len()).next(), |differs| differs.values().set_indices().next());
         let Some(row) = row else { return Ok(()) };

@@ -43,10 +43,10 @@ fn explain(error: impl Into<StoreError>) -> Fault {
     Remote::explain(&error.into())
 }
 
-/// The sole right to write to a destination. Dropping it clears up, as far as there is time.
+/// The sole right to write to a destination. Dropping it cleans up in the background.
 pub(super) struct Claim {
     folder: RemoteFolder,
-    /// A single file needs none, as its upload is all or nothing.
+    /// `None` for a single file, whose upload is atomic.
     lease: Option<Lease>,
     overwrite: bool,
     id: String,
@@ -84,7 +84,7 @@ impl Claim {
             folder
                 .delete(folder.list().await?.iter().filter(|path| path.starts_with(STAGING)))
                 .await?;
-            // The write that left the journal may have been another's, so its files are data like any others.
+            // The journal may be another writer's, so its files count as existing data.
             if had_journal && !overwrite {
                 return Err(Fault::Failed(format!(
                     "an earlier write to it was cut off, and has now been completed, so {EXISTS}"
@@ -153,7 +153,7 @@ impl Claim {
         finish.await.map(drop).map_err(|fault| Fault::Failed(format!("{fault}\n  hint: it may be half published, so run the same write again to complete it")))
     }
 
-    /// Carries out the journal, if there is one. Every step can be done twice.
+    /// Carries out the journal, and returns whether there was one. Every step is idempotent.
     async fn finish_journal(&self) -> Result<bool, Fault> {
         let (folder, store, key) =
             (&self.folder, &self.folder.remote.store, self.folder.journal()?);
@@ -183,7 +183,7 @@ impl Claim {
 }
 
 impl Drop for Claim {
-    /// Staging that a journal still needs stays. So does whatever cannot be removed in a moment.
+    /// Removes staging unless a journal still needs it. The next writer removes any leftovers.
     fn drop(&mut self) {
         let (Some(lease), folder, own) =
             (self.lease.take(), self.folder.clone(), format!("{STAGING}/"))
@@ -211,7 +211,7 @@ impl RemoteFolder {
         self.key(&format!("{PUBLISHING}/journal.json"))
     }
 
-    /// The paths below the prefix, but for the empty objects that mark folders.
+    /// The paths below the prefix, except for the empty objects that mark folders.
     async fn list(&self) -> Result<Vec<String>, Fault> {
         let objects = self.remote.list(self.prefix.clone()).await.map_err(explain)?;
         let below = |key: &Path| {

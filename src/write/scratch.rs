@@ -19,7 +19,7 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    /// Makes one, and removes those that this user's killed writers left.
+    /// Creates a scratch folder, and removes any that this user's killed writers left.
     pub fn create() -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir()?;
@@ -44,7 +44,7 @@ fn is_abandoned(entry: &DirEntry, user: u32) -> bool {
     let lock = || File::options().write(true).open(entry.path().join(LOCK));
     entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
         && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)
-        // A writer makes this only once it holds the lock, so one that is starting is left alone.
+        // A writer creates `FILES` only once it holds the lock, so a starting writer is left alone.
         && entry.path().join(FILES).exists()
         && lock().is_ok_and(|lock| lock.try_lock().is_ok())
 }

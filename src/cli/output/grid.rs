@@ -26,7 +26,7 @@ impl Cell {
     fn draw(&self, width: usize, to_right: bool, colour: bool) -> String {
         let mut text = self.text.clone();
         if text.width() > width {
-            // Measuring whole starts of the text gets joined and wide characters right.
+            // Measuring whole prefixes gets combining and wide characters right.
             let ends = text.char_indices().map(|(end, _)| end).collect_vec();
             let fitting = ends.partition_point(|end| text[..*end].width() < width);
             text = format!("{}…", &text[..ends[fitting.saturating_sub(1)]]);
@@ -40,12 +40,12 @@ impl Cell {
 pub(super) struct Column {
     pub header: Vec<Cell>,
     pub cells: Vec<Cell>,
-    /// Numbers stand to the right, and are not cut.
+    /// Set for numbers, which are right-aligned and never cut.
     pub to_right: bool,
 }
 
 impl Column {
-    /// The least and the most width that it can use.
+    /// The least and the greatest width that the column can use.
     fn widths(&self) -> (usize, usize) {
         let widest =
             |cells: &[Cell]| cells.iter().map(|cell| cell.text.width()).max().unwrap_or(0).max(1);
@@ -56,7 +56,7 @@ impl Column {
 
 pub(super) struct Grid {
     columns: Vec<(Column, usize)>,
-    /// Before which column, and before which row, others are left out.
+    /// The column index at which columns are left out; `row_gap` is the same for rows.
     column_gap: Option<usize>,
     row_gap: Option<usize>,
     colour: bool,
@@ -86,7 +86,7 @@ impl Grid {
         let column_gap = (left.len() + right.len() < count).then_some(left.len());
         room = room.saturating_sub(column_gap.map_or(0, |_| 1 + FRAME));
         let mut columns = left.into_iter().chain(right.into_iter().rev()).collect_vec();
-        // What is left is shared evenly by the columns that were cut, the most modest first.
+        // The spare width is shared evenly by the columns that were cut, smallest need first.
         let mut cut = columns
             .iter_mut()
             .map(|(column, width)| (column.widths().1 - *width, width))

@@ -18,7 +18,7 @@ use crate::batches::shrunk;
 pub(super) use crate::print::Format;
 use crate::print::{Text, harmless};
 
-/// What the place that output goes to is like.
+/// Display settings for the output's destination.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Look {
     pub is_terminal: bool,
@@ -56,7 +56,7 @@ impl Look {
 /// Writes nothing until the first rows or the end, so that an early failure leaves no output.
 pub(super) enum Printer {
     Table(Table),
-    /// With whether it goes to a terminal.
+    /// The formatter, and whether the output goes to a terminal.
     Text(Text, bool),
     Arrow(Box<StreamWriter<Vec<u8>>>),
 }

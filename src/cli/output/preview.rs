@@ -16,11 +16,11 @@ const ROWS: usize = 20;
 const WIDTH: usize = 120;
 const HTML_COLUMNS: usize = 40;
 
-/// The ends of a result, or the start of one that goes on.
+/// The first and last rows of a result, or just the first rows of an incomplete one.
 pub struct Preview(Table);
 
 impl Preview {
-    /// `batches` are all of the result if it `is_complete`.
+    /// Previews `batches`, which are the whole result if `is_complete`.
     pub fn new(schema: SchemaRef, batches: &[RecordBatch], is_complete: bool) -> Self {
         let width = terminal::size().map_or(WIDTH, |(width, _)| width);
         let mut table = Table::new(schema, Look { width, ..Look::of_file(ROWS) });
@@ -34,12 +34,12 @@ impl Preview {
         Self(table)
     }
 
-    /// As the shell prints it.
+    /// The preview as the shell prints it.
     pub fn text(&self) -> Result<String> {
         Ok(self.0.render()?.trim_end().to_owned())
     }
 
-    /// As an HTML table.
+    /// The preview as an HTML table.
     pub fn html(&self) -> Result<String> {
         if let Some(plans) = self.0.plans()? {
             return Ok(format!("<pre>{}</pre>", escaped(&plans)));

@@ -92,7 +92,7 @@ pub(super) fn complete(session: &Session, typed: &str) -> (usize, Vec<Pair>) {
     (start, choices)
 }
 
-/// The first few `names` that start as the text from `start` on does, in any letter case.
+/// The first few `names` that begin with `typed[start..]`, in any letter case.
 fn choose<'a>(
     typed: &str,
     start: usize,
@@ -108,7 +108,7 @@ fn choose<'a>(
         matching.by_ref().take(MOST_CHOICES).filter(|name| harmless(name, &[]) == *name).unique();
     let mut choices =
         first.map(|name| Pair { display: name.to_owned(), replacement: spell(name) }).collect_vec();
-    // This also keeps the editor from filling in what only the first few have in common.
+    // A "more" entry also stops the editor from filling in a prefix that only the first few share.
     let more = matching.count() as u64;
     choices.extend((more > 0).then(|| Pair {
         display: format!("({} more)", thousands(more)),

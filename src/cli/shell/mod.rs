@@ -83,7 +83,8 @@ fn history_file(folders: &impl BaseStrategy) -> Option<PathBuf> {
     Some(folder.join("history"))
 }
 
-/// No statement here takes credentials, but people try those of other tools.
+/// Whether `text` may hold a credential, and so must stay out of the history. No statement here
+/// takes one, but people try statements from other tools.
 fn names_a_secret(text: &str) -> bool {
     let text = text.to_lowercase();
     [

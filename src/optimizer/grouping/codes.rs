@@ -1,20 +1,20 @@
-//! Numbers each row by its keys, where all their combinations are few.
+//! Gives each row an integer code from its keys, if the keys have few combinations.
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, PrimitiveArray, downcast_integer_array};
 use arrow::compute::{max, min};
 use arrow::datatypes::{ArrowNativeType, ArrowNumericType, DataType, Date32Type};
 
 pub(super) type Code = u32;
-/// There is a table with an entry for each code, which must cost less to clear than hashing the rows.
+/// The lookup table has an entry per code, and must cost less to clear than hashing the rows.
 const CODES_PER_ROW: usize = 32;
 const MOST_CODES: usize = 1 << 20;
 
-/// Whether values of this type are codes as they are.
+/// Whether values of this type can serve as codes directly.
 pub(super) fn is_code(data_type: &DataType) -> bool {
     data_type.is_integer() || *data_type == DataType::Date32
 }
 
-/// The values of one key that have codes. NULL comes after them.
+/// The range of one key's values that have codes. NULL takes the code after the range.
 #[derive(Clone)]
 struct Axis {
     dictionary: Option<ArrayData>,
@@ -25,7 +25,7 @@ struct Axis {
 impl Axis {
     fn of(key: &ArrayRef) -> Option<Self> {
         if let Some(coded) = key.as_any_dictionary_opt() {
-            // The scan gives text that has no dictionary an entry for each row.
+            // Plain text comes from the scan with one entry per row, which is useless as a code.
             let values = Some(coded.values()).filter(|values| values.len() != key.len())?;
             return Some(Self {
                 dictionary: Some(values.to_data()),
@@ -44,7 +44,7 @@ impl Axis {
         self.high - self.low + 2
     }
 
-    /// The axis that holds both, if they are about the same values.
+    /// The axis that covers both axes, if they share a dictionary or neither has one.
     fn joined(&self, other: &Self) -> Option<Self> {
         let is_alike = match (&self.dictionary, &other.dictionary) {
             (Some(own), Some(other)) => own.ptr_eq(other),
@@ -78,17 +78,17 @@ fn combinations(axes: &[Axis]) -> Option<usize> {
     usize::try_from(product?).ok().filter(|count| *count <= MOST_CODES)
 }
 
-/// What the codes of one batch have to do with those of the batches before it.
+/// Whether a batch's codes mean the same keys as those of the batch before.
 pub(super) enum Meaning {
     Same,
-    /// There are this many now.
+    /// The codes were reassigned, and there are this many.
     New(usize),
 }
 
 #[derive(Default)]
 pub(super) struct Coder {
     axes: Vec<Axis>,
-    /// For each row of the last batch.
+    /// The code of each row of the last batch.
     pub codes: Vec<Code>,
 }
 
@@ -98,7 +98,7 @@ impl Coder {
         let needed: Vec<_> = keys.iter().map(Axis::of).collect::<Option<_>>()?;
         let (rows, known) = (keys.first()?.len(), combinations(&self.axes));
         let least = combinations(&needed)?;
-        // Keys that wander about soon stay within the joined axes. Keys that climb never would.
+        // Keys that vary within a range soon fit the joined axes. Ever-growing keys never would.
         let joined = needed.iter().enumerate().map(|(at, axis)| self.axes.get(at)?.joined(axis));
         let joined = joined.collect::<Option<Vec<_>>>().filter(|axes| {
             combinations(axes).is_some_and(|count| Some(count) == known || count < least * 2)

@@ -18,7 +18,7 @@ use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use super::codes::{Coder, Meaning};
 use crate::scan::plan::dictionary::decoded;
 
-/// Past this, batches are left to DataFusion, which can give its groups up when memory is short.
+/// Past this size, batches go to DataFusion, which can emit its groups when memory is short.
 const MOST_BYTES: usize = 16 << 20;
 const UNSEEN: u32 = u32::MAX;
 
@@ -97,7 +97,7 @@ impl Groups {
         all != UNSEEN
     }
 
-    /// Finds the groups of the batch's new codes, by the keys in a row that has each.
+    /// Finds the groups of the batch's new codes, by hashing the keys of one row per code.
     fn learn(&mut self, keys: &[ArrayRef]) -> Result<()> {
         let mut rows = Vec::new();
         for (row, code) in (0u32..).zip(&self.coder.codes) {

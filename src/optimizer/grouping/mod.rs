@@ -1,7 +1,7 @@
 //! `GROUP BY` without hashing, where the keys are dictionary codes or integers of a small range.
 //!
-//! It stands in front of DataFusion's partial aggregation, and passes on the batches that it cannot
-//! take. The final aggregation merges the states from both.
+//! [`GroupByCodes`] stands in front of DataFusion's partial aggregation, and passes on the batches
+//! that it cannot handle. The final aggregation merges the states from both.
 
 mod codes;
 mod groups;
@@ -32,7 +32,7 @@ use crate::exec::{ExecRef, UnaryOperator};
 use crate::scan::hints::with_dictionaries;
 use crate::scan::plan::dictionary::{decoded, is_text};
 
-/// What does the work of `aggregate` faster, if it is a partial one that comes straight after a scan.
+/// A faster replacement for `aggregate`, if it is a partial aggregation directly above a scan.
 pub(super) fn by_codes(aggregate: &AggregateExec) -> Option<ExecRef> {
     let (keys, schema) = (aggregate.group_expr(), aggregate.input().schema());
     // States of a fixed size keep the groups small enough to stay outside the memory pool.
@@ -67,7 +67,7 @@ pub(super) fn by_codes(aggregate: &AggregateExec) -> Option<ExecRef> {
     Some(GroupByCodes(aggregate.clone()).over(with_dictionaries(aggregate.input(), &texts)?))
 }
 
-/// Does what this aggregation does, on an input whose text keys are dictionaries.
+/// Runs the wrapped aggregation on an input whose text keys are dictionaries.
 #[derive(Debug, Clone)]
 pub(crate) struct GroupByCodes(pub AggregateExec);
 

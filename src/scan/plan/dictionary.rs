@@ -26,7 +26,7 @@ pub(crate) fn dictionary_of(text: &DataType) -> DataType {
     DataType::Dictionary(Box::new(DataType::Int32), Box::new(text.clone()))
 }
 
-/// The slot of text that `output` asks for as a dictionary, if it does no more than that.
+/// The text slot that `output` casts to a dictionary, if `output` is only that cast.
 pub(crate) fn asked_for(output: &PhysicalExprRef, slots: &[Slot]) -> Option<usize> {
     let cast = output.downcast_ref::<CastExpr>()?;
     let slot = cast.expr().downcast_ref::<Column>()?.index();
@@ -34,7 +34,7 @@ pub(crate) fn asked_for(output: &PhysicalExprRef, slots: &[Slot]) -> Option<usiz
     (is_text(text) && *cast.cast_type() == dictionary_of(text)).then_some(slot)
 }
 
-/// `array` in the type `plain`, which it has unless it is a dictionary of it.
+/// Unpacks a dictionary `array` to the type `plain`. Other arrays are returned unchanged.
 pub(crate) fn decoded(array: &ArrayRef, plain: &DataType) -> Result<ArrayRef, ArrowError> {
     match array.as_dictionary_opt::<Int32Type>().filter(|_| array.data_type() != plain) {
         Some(dictionary) if dictionary.values().is_empty() => {
@@ -45,7 +45,7 @@ pub(crate) fn decoded(array: &ArrayRef, plain: &DataType) -> Result<ArrayRef, Ar
     }
 }
 
-/// `text` as a dictionary. If it is none yet, each row gets an entry, which takes no hashing.
+/// `text` as a dictionary. Plain text gets one entry per row, which avoids hashing.
 pub(crate) fn encoded(text: &ArrayRef) -> Result<ArrayRef> {
     if !is_text(text.data_type()) {
         return Ok(Arc::clone(text));
@@ -54,7 +54,7 @@ pub(crate) fn encoded(text: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(DictionaryArray::try_new(rows, Arc::clone(text))?))
 }
 
-/// What was worked out for the latest dictionary. A chunk's batches all share theirs.
+/// Caches a result for the latest dictionary, since all batches of a chunk share one.
 pub(crate) struct DictionaryMemo<T>(Option<(ArrayData, T)>);
 
 impl<T> Default for DictionaryMemo<T> {
@@ -71,7 +71,7 @@ impl<T> DictionaryMemo<T> {
     }
 }
 
-/// A dictionary from the decoder, with entries of the type `text`.
+/// Casts the entries of a dictionary from the decoder to the type `text`.
 pub(crate) fn with_entries(
     array: &ArrayRef,
     text: &DataType,

@@ -32,33 +32,33 @@ pub(crate) fn is_dynamic(filter: &PhysicalExprRef) -> bool {
 
 pub(crate) struct Filter {
     pub schema: SchemaRef,
-    /// These hold for all of a file's rows or for none.
+    /// Filters on file paths alone, which pass all of a file's rows or none.
     pub by_path: Vec<PhysicalExprRef>,
-    /// Those on partition keys alone, where some files hold the key too.
+    /// Filters on partition keys alone, where some files also store the key as a column.
     pub by_shared_keys: Vec<PhysicalExprRef>,
     /// Every row must pass this.
     required: Option<PhysicalExprRef>,
-    /// The same in parts: those that each read one slot of text, and the rest.
+    /// `required`, split into the filters that each read one text slot, and the rest.
     by_text: Vec<ByText>,
     rest: Option<PhysicalExprRef>,
     /// Dynamic filters, which only save work, each with whether it is known to come from a top-k.
     optional: Vec<(PhysicalExprRef, bool)>,
-    /// The dynamic filters' generation, and what followed from them then.
+    /// The latest snapshot, with the generation of the dynamic filters that it was built from.
     current: Mutex<Option<(u64, Arc<FilterSnapshot>)>>,
 }
 
 /// The filters on a slot of text that no other filter reads.
 struct ByText {
     slot: usize,
-    /// It reads the slot as the one column of `schema`.
+    /// Reads the slot as the only column of `schema`.
     filter: PhysicalExprRef,
     schema: SchemaRef,
 }
 
-/// What one run of batches has learnt about the filters.
+/// Filter state that is carried from one batch of a run to the next.
 #[derive(Default)]
 pub(crate) struct FilterCache {
-    /// The batches for which optional filters are still left out, after they did not earn their cost.
+    /// How many more batches skip the optional filters, after those removed too few rows.
     pause: u32,
     verdicts: HashMap<usize, DictionaryMemo<Vec<bool>>>,
 }
@@ -192,7 +192,7 @@ impl Filter {
             batch_of(&self.schema, arrays.try_collect()?, rows)
         };
         let required = self.required.as_ref().map(|whole| {
-            // A part may fail on rows that an earlier one removes. The whole then has the last word.
+            // A part may fail on rows that an earlier part removes, so fall back to the whole.
             let in_parts = self.in_parts(arrays, rows, cache).ok().flatten();
             in_parts.map_or_else(|| passing(whole, &plain()?), Ok)
         });
@@ -241,9 +241,9 @@ impl Filter {
     }
 }
 
-/// Whether a dynamic filter has the form `a < 1 OR b > 2` that `min` and `max` push down. Those
-/// leave out aggregates that have seen only NULLs so far, as they have in files without the column,
-/// and would skip the very rows that such an aggregate needs.
+/// Whether a dynamic filter has the shape `a < 1 OR b > 2` that `min` and `max` push down. Such a
+/// filter omits aggregates that have seen only NULLs so far, as in files without the column, and so
+/// would skip the very rows that those aggregates need.
 fn may_be_from_aggregate(filter: &PhysicalExprRef) -> bool {
     filter.downcast_ref::<BinaryExpr>().is_some_and(|binary| match binary.op() {
         Operator::Or => {

@@ -1,4 +1,4 @@
-//! Where each distinct schema holds a scan's slots.
+//! Where each distinct schema stores a scan's slots.
 
 use foldhash::HashMap;
 
@@ -6,7 +6,7 @@ use crate::footer::Leaf;
 use crate::scan::plan::request::ScanRequest;
 use crate::scan::plan::slots::{Slot, SlotSource};
 
-/// Where the files of one schema hold the slots.
+/// Where the files of one schema store the slots.
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
     /// In the file's order.
@@ -19,7 +19,7 @@ pub(crate) struct Layout {
 pub(crate) struct SlotLocation {
     pub slot: usize,
     pub stored_type: usize,
-    /// Where its leaves start among the layout's, and how many they are.
+    /// The index of the slot's first leaf in the layout's `leaves`; `chunks` is its leaf count.
     pub chunk: usize,
     pub chunks: usize,
 }
@@ -32,14 +32,15 @@ impl Layout {
             .map(|at| &self.location[at])
     }
 
-    /// Where it holds the slots in `slots`.
+    /// The locations of the slots whose numbers are in `slots`.
     pub fn within(&self, slots: &std::ops::Range<usize>) -> &[SlotLocation] {
         let before = |end: usize| self.location.partition_point(|location| location.slot < end);
         &self.location[before(slots.start)..before(slots.end)]
     }
 }
 
-/// Statistics are decoded for the first `filter_slots`, and for those that are only counted.
+/// Builds a layout per schema. Statistics are decoded only for the first `filter_slots` slots and
+/// for slots that are only counted.
 pub(crate) fn lay_out(request: &ScanRequest, slots: &[Slot], filter_slots: usize) -> Vec<Layout> {
     let mut readers: HashMap<usize, Vec<usize>> = HashMap::default();
     for (at, slot) in slots.iter().enumerate() {

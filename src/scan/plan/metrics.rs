@@ -18,7 +18,7 @@ pub(crate) const BAD_VALUES: [&str; 2] = ["values_nulled", "values_rounded"];
 #[derive(Debug, Default)]
 pub(crate) struct ScanMetrics {
     files_read: Count,
-    /// Starts at all of them, so that it is right however early the scan stops.
+    /// Starts at the total and counts down, so that it is right however early the scan stops.
     files_skipped: Gauge,
     row_groups_read: Count,
     row_groups_skipped: Gauge,
@@ -28,7 +28,7 @@ pub(crate) struct ScanMetrics {
     pub rows_pruned_by_search: Count,
     was_read: Vec<AtomicBool>,
     set: ExecutionPlanMetricsSet,
-    /// By column, and by whether they were rounded.
+    /// Keyed by column, and by whether the values were rounded rather than nulled.
     bad_values: Mutex<HashMap<(String, bool), Count>>,
 }
 
@@ -56,7 +56,7 @@ impl ScanMetrics {
         metrics
     }
 
-    /// Tells of values that `on_bad_value` changed: in a notice, and in a metric, which is what
+    /// Reports values that `on_bad_value` changed, in a notice and in a metric. Only the metric
     /// reaches a worker's client.
     pub fn count_bad_values(
         &self,

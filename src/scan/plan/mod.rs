@@ -37,23 +37,23 @@ use crate::schema::{OnBadFile, OnBadValue};
 
 pub(crate) struct ScanPlan {
     pub input: ScanInput,
-    /// Those that filters read come first.
+    /// The slots that filters read come first.
     pub slots: Vec<Slot>,
-    /// By schema id, as far as there is anything to read.
+    /// Indexed by schema id. Trailing schemas with nothing to read are left out.
     layouts: Vec<Layout>,
     pub filter: Filter,
-    /// The sort and its number of rows, if only that many matter and the filter's slots decide which.
+    /// A top-k's sort order and row count, if the filter's slots decide which rows it keeps.
     top: Option<(Vec<PhysicalSortExpr>, usize)>,
     /// Whether the output reads each of the filter's slots.
     pub passed_on: Vec<bool>,
-    /// Expressions over all slots, and the schema that they read. `None` gives the slots as they are.
+    /// Expressions over all slots, and the schema they read. `None` outputs the slots unchanged.
     outputs: Option<(Vec<PhysicalExprRef>, SchemaRef)>,
     output_schema: SchemaRef,
     pub batch_rows: usize,
     pub budget: MemoryBudget,
     /// How many rows an operator above may copy into one batch.
     pub gathered_rows: u64,
-    /// What a row takes in memory, but for strings' bytes and lists' items.
+    /// The fixed bytes of a row in memory, which excludes string data and list items.
     pub row_bytes: u64,
     pub long: Option<LongForm>,
     pub metrics: ScanMetrics,
@@ -157,7 +157,7 @@ impl ScanPlan {
         Self::new(&request, ScanMetrics::default())
     }
 
-    /// The same, with the statistics of every column.
+    /// Like [`Self::without_filters`], but decodes the statistics of every column.
     pub fn for_statistics(request: &ScanRequest, only: Option<&PhysicalExprRef>) -> Result<Self> {
         let mut plan = Self::without_filters(request, only)?;
         plan.layouts
@@ -175,7 +175,7 @@ impl ScanPlan {
         })
     }
 
-    /// How to read a slot where it is held, unless its type there cannot be read.
+    /// How to decode the slot at `location`, or why its stored type cannot be read.
     pub fn read(&self, location: &SlotLocation) -> Result<&SlotDecoding, &str> {
         match &self.slots[location.slot].reads[location.stored_type] {
             Some(Ok(read)) => Ok(read),
@@ -199,8 +199,8 @@ impl ScanPlan {
         Ok(())
     }
 
-    /// Keeps the unreadable files that no filter on their paths rules out. A key that files may
-    /// hold too counts here, as there is nothing else to go by.
+    /// Keeps the unreadable files that no filter on their paths rules out. Filters on a key that
+    /// files may also store apply too, since the path is all there is to go by.
     fn keep_needed(&self, files: &mut Vec<u32>) -> Result<()> {
         let slots = &self.slots[..self.passed_on.len()];
         let has_all_keys = |file: &u32| {
@@ -247,8 +247,8 @@ impl ScanPlan {
         Ok(())
     }
 
-    /// Those of `rows` rows of the filter's slots that could be among the top ones, if not all could.
-    /// Whatever keeps them from being sorted here is left for the sort itself to report.
+    /// Marks which of the `rows` rows in `early`, the filter's slots, could make the top-k. `None`
+    /// keeps them all, also on an error, which is left for the sort itself to report.
     pub fn best_of(&self, early: &[ArrayRef], rows: usize) -> Option<BooleanBuffer> {
         let (order, top) = self.top.as_ref().filter(|(_, top)| *top < rows)?;
         let schema = slot_schema(&self.slots[..early.len()], |slot| self.passed_on[slot]);
@@ -284,9 +284,9 @@ impl ScanPlan {
     }
 }
 
-/// The slots that are given as they are to be counted, and that no other output reads.
+/// The slots that are output unchanged only to be counted, and that no other output reads.
 fn only_counted(request: &ScanRequest, outputs: Option<&[PhysicalExprRef]>) -> Vec<usize> {
-    // An option may turn stored values into NULLs.
+    // A lenient `on_bad_value` may turn stored values into NULLs.
     let is_strict = request.input.on_bad_value == OnBadValue::Error;
     if !is_strict || request.counted.is_empty() {
         return Vec::new();

@@ -20,7 +20,7 @@ use crate::guard::guard;
 use crate::scan::plan::slots::reference;
 use crate::schema::keeps_order;
 
-/// Longer `IN` lists are left to bloom filters, as each item costs two comparisons per zone.
+/// Longer `IN` lists are left to bloom filters: an item costs two comparisons per range of bounds.
 const LONGEST_IN_LIST: usize = 64;
 
 /// A slot's statistics in each row group or page, or NULL where unknown.
@@ -31,13 +31,13 @@ pub(crate) struct Bounds {
     pub nulls: UInt64Array,
     /// Writers leave NaN out of bounds, and seldom count it.
     pub may_hold_nan: BooleanArray,
-    /// Whether the bounds that are known are values, and not merely beyond them.
+    /// Whether the known bounds are actual values, rather than just limits on them.
     pub exact: bool,
 }
 
 pub(crate) struct Pruner {
     predicate: PruningPredicate,
-    /// The slots whose bounds it can use.
+    /// The slots whose bounds the predicate can use.
     pub slots: Vec<usize>,
 }
 
@@ -92,7 +92,7 @@ impl Pruner {
         })
     }
 
-    /// Whether each zone, whose sizes are `rows`, may hold a row that passes.
+    /// Whether each row group or page, with the row counts in `rows`, may hold a passing row.
     pub fn may_match(
         &self,
         rows: impl Iterator<Item = u64>,
@@ -105,8 +105,8 @@ impl Pruner {
             guard(|| self.predicate.prune(&Containers { bounds, rows: &rows }))
                 .unwrap_or_else(|_| vec![true; rows.len()])
         };
-        // NaN is above every number. So a zone that may hold it reaches up to NaN, or more tightly,
-        // is its stated range and NaN with nothing between.
+        // NaN sorts above every number. So a row group or page that may hold NaN has NaN as its
+        // maximum, or more tightly, is tested twice: on its stated range and on NaN alone.
         let with_nan = |bounds: &Bounds, side: &ArrayRef| {
             let nan = cast(&Float64Array::from(vec![f64::NAN]), side.data_type())
                 .and_then(|nan| zip(&bounds.may_hold_nan, &arrow::array::Scalar::new(nan), side));

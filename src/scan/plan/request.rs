@@ -40,7 +40,7 @@ pub(crate) struct ScanRequest {
     pub budget: MemoryBudget,
     /// How many rows an operator above may copy into one batch, if any does.
     pub gathered_rows: u64,
-    /// Whether filters that DataFusion's physical optimizer pushes down are known to be for this scan.
+    /// Whether filters pushed down by the physical optimizer are known to be for this scan.
     pub trusts_pushdown: bool,
 }
 
@@ -69,7 +69,7 @@ impl ScanRequest {
         }
     }
 
-    /// Where each of the schemas that `is_needed` picks holds the columns.
+    /// Where each schema that `is_needed` picks stores the request's columns.
     pub fn locations<F: Fn(SchemaId) -> bool>(
         &self,
         is_needed: F,

@@ -25,9 +25,9 @@ use crate::schema::{Cast, Fit, PathValues, StoredType};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum SlotSource {
-    /// One of the request's columns, and the places of the struct fields that lead down from it.
+    /// One of the request's columns, and the positions of the struct fields that lead down from it.
     Column(usize, Vec<usize>),
-    /// Whether one of the request's columns holds some text.
+    /// Whether one of the request's columns contains this substring.
     Search(usize, String),
     FileName,
     RowIndex,
@@ -40,15 +40,15 @@ pub(crate) struct Slot {
     pub name: String,
     pub data_type: DataType,
     pub metadata: std::collections::HashMap<String, String>,
-    /// One value, for the files that lack it.
+    /// A single value that stands in for the slot in files that lack it.
     pub fill: Option<arrow::array::ArrayRef>,
-    /// How to read it from each of its column's forms, where that form has it.
+    /// How to read the slot from each of its column's stored types, or `None` where one lacks it.
     pub reads: Vec<Option<Result<SlotDecoding, String>>>,
-    /// What a file's path says. It stands in where the file holds nothing, or NULL.
+    /// The value from each file's path, used where the file stores no value or NULL.
     pub path: Option<PathValues>,
-    /// Whether something gains by getting it as a dictionary.
+    /// Whether a filter or an output benefits from getting the slot as a dictionary.
     pub keeps_dictionary: bool,
-    /// Whether any values will do for it, if they are NULL in the same rows.
+    /// Whether only the slot's validity matters, so that its values need not be decoded.
     pub is_only_counted: bool,
 }
 
@@ -119,7 +119,7 @@ impl Slot {
         }
         let reads = column.stored_types.iter().map(|stored_type| match &stored_type.typed {
             Ok((stored, fit)) =>
-            // A column of the null type need not be read, unless it must be told from an absent one.
+            // A null-typed column is read only if it must be told from an absent one.
             {
                 fit.descend(steps)
                     .filter(|(_, fit)| column.fill.is_some() || !matches!(fit, Fit::Nulls))
@@ -143,7 +143,7 @@ impl Slot {
         })
     }
 
-    /// Whether it is text that is all stored, or NULL.
+    /// Whether the slot is text that comes only from files, with no path or fill value.
     pub fn is_stored_text(&self) -> bool {
         is_text(&self.data_type) && self.path.is_none() && self.fill.is_none()
     }
@@ -171,7 +171,8 @@ pub(crate) fn reads_origin(expr: &PhysicalExprRef) -> bool {
     expr.exists(|node| Ok(origin(node).is_some())).unwrap_or(false)
 }
 
-/// Whether `expr` may give another value for the same row. DataFusion says that of a row's origin too.
+/// Whether `expr` may give another value for the same row. DataFusion also marks
+/// `input_file_name()` and `file_row_index()` as volatile, but they do not count here.
 pub(crate) fn is_random(expr: &PhysicalExprRef) -> bool {
     expr.exists(|node| Ok(node.is_volatile_node() && origin(node).is_none())).unwrap_or(true)
 }
@@ -188,7 +189,7 @@ impl<'a> SlotCollector<'a> {
         Self { request, wanted: IndexSet::default() }
     }
 
-    /// `expr`, which is over the request's columns, over slots.
+    /// Rewrites `expr` to read slots instead of the request's columns.
     pub fn rewrite(&mut self, expr: &PhysicalExprRef) -> Result<PhysicalExprRef> {
         let rewritten = Arc::clone(expr).transform_down(|node| {
             Ok(match self.recognise(&node) {
@@ -203,8 +204,8 @@ impl<'a> SlotCollector<'a> {
         Ok(rewritten.data()?)
     }
 
-    /// The same for a whole filter. If it is a search in a column that nothing else reads, the search
-    /// is the slot.
+    /// Like [`Self::rewrite`], for a whole filter. A substring search in a column that nothing else
+    /// reads becomes a boolean slot of its own.
     pub fn rewrite_filter(&mut self, filter: &PhysicalExprRef) -> Result<PhysicalExprRef> {
         let search = Substring::of(filter).filter(|search| self.is_only_searched(search.column));
         let Some(Substring { column, text, negated }) = search else { return self.rewrite(filter) };

@@ -26,7 +26,7 @@ pub(crate) struct Unit {
     pub groups: Vec<RowGroupRef>,
     pub files: usize,
     pub rows: u64,
-    /// About what all its columns take in storage.
+    /// The approximate stored size of the unit, over all columns.
     pub bytes: u64,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct ScanWork {
     pub is_remote: bool,
 }
 
-/// The table that some work is part of, for metrics.
+/// Totals for the table that a scan's work belongs to, for metrics.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct TableCounts {
     pub files: usize,
@@ -83,8 +83,8 @@ impl ScanWork {
     }
 }
 
-/// Units for `files`: enough to keep `threads` busy in each of `tasks`, and no more than hold the
-/// first `limit` rows.
+/// Cuts `files` into enough units to keep `threads` busy in each of `tasks`. Stops once the units
+/// cover the first `limit` rows.
 pub(crate) fn cut(
     input: &ScanInput,
     files: &[u32],

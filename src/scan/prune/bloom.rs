@@ -16,7 +16,7 @@ const MOST_VALUES: usize = 1024;
 /// A longer range may only be a bound on the filter's length, which its header then gives.
 const SURELY_SHORT: u64 = 2 << 20;
 
-/// False if some bloom filter rules the piece out.
+/// False if some bloom filter rules the row group out.
 pub(crate) async fn may_match(
     plan: &ScanPlan,
     pruner: &Pruner,

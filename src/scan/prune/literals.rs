@@ -15,7 +15,7 @@ use crate::scan::statistics::bounds::leaf_cast;
 use crate::schema::OnBadValue;
 use crate::schema::{Cast, Loss, relabel};
 
-/// What is stored where a slot is `location` and has one of `values`, if that can be told for all.
+/// The bytes that a file stores at `location` for each of `values`, if all can be determined.
 #[allow(clippy::mutable_key_type, reason = "DataFusion's own set")]
 pub(crate) fn as_stored(
     plan: &ScanPlan,

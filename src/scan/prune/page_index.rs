@@ -18,10 +18,10 @@ const LEAST_ROWS: u64 = 1000;
 const LEAST_BYTES_FOR_HEADERS: u64 = 256 << 10;
 const HEADER_BYTES: u64 = 512;
 
-/// A chunk's data pages, and the statistics of each.
+/// A chunk's data pages, and the statistics of each page.
 type PageStatistics = (Vec<PageLocation>, Vec<RawStatistics>);
 
-/// Sets the piece's selection, and the locations that let the decoder jump over the other pages.
+/// Sets the row group's selection, and the page locations that let the decoder skip the rest.
 pub(crate) async fn select(
     plan: &ScanPlan,
     pruner: &Pruner,

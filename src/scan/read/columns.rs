@@ -1,7 +1,7 @@
-//! Decodes slots for a run of pieces, one slot at a time.
+//! Decodes slots for a run of row groups, one slot at a time.
 //!
-//! The chunks that a slot has in many small files go through one decoder, as if they were row groups
-//! of one file. So the cost follows the values that are stored, not files times columns.
+//! The chunks that a slot has in many small files go through one decoder, as if they were row
+//! groups of one file. So the cost follows the values that are stored, not files times columns.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,24 +29,24 @@ use crate::scan::row_group::RowGroupRead;
 use crate::schema::{Fit, Loss, Misfit, null_under};
 use crate::storage::Blocks;
 
-/// Pieces, by their places in the run, that hold a slot in one form.
+/// The row groups, by position in the run, that have the same stored type for a slot.
 type Part = Vec<(usize, SlotLocation)>;
 
-/// Reads some slots of a run. A run of several pieces is read in one batch, and has no selection.
+/// Reads some slots of a run. A run of several row groups is one batch, and has no selection.
 pub(crate) struct SlotReader<'a> {
     plan: &'a ScanPlan,
     slots: Range<usize>,
     row_groups: Arc<[RowGroupRead]>,
-    /// The bytes of a lone piece, where it does not have them itself.
+    /// The bytes of a lone row group whose data was not loaded beforehand.
     streamed: Option<Arc<Blocks>>,
     selection: Option<RowSelection>,
     batch_rows: usize,
     rows_left: usize,
-    /// Where each piece's rows start in the batch.
+    /// Where each row group's rows start in the batch.
     starts: Vec<usize>,
-    /// For each slot, the pieces that hold it.
+    /// For each slot, the row groups that store it.
     locations: Vec<Vec<(usize, SlotLocation)>>,
-    /// A lone piece's decoders, by slot, between batches.
+    /// A lone row group's decoders, by slot, kept between batches.
     decoders: HashMap<usize, ParquetRecordBatchReader>,
     entries: HashMap<usize, DictionaryMemo<ArrayRef>>,
     row_indexes: Option<Box<dyn Iterator<Item = i64> + Send + Sync>>,
@@ -99,8 +99,8 @@ impl<'a> SlotReader<'a> {
         })
     }
 
-    /// The next batch's arrays, which have `batch_rows` rows unless fewer are left. A slot that
-    /// [may be coded](Slot::may_be_coded) is a dictionary where its chunk is one.
+    /// The next batch's arrays, which have `batch_rows` rows unless fewer are left. A slot with
+    /// [`Slot::keeps_dictionary`] may come as a dictionary if its chunk is dictionary-encoded.
     pub fn next(&mut self) -> Result<Vec<ArrayRef>> {
         let rows = self.advance();
         let mut nulls: HashMap<&DataType, ArrayRef> = HashMap::default();
@@ -143,8 +143,8 @@ impl<'a> SlotReader<'a> {
         unchanged.map_err(|fault| self.row_groups[0].failed(self.plan, fault))
     }
 
-    /// A slot's values in the batch of `rows` that was just started, each with its row, and nothing
-    /// for the pieces that lack it.
+    /// A slot's values in the batch of `rows` that was just started, with their row numbers. Row
+    /// groups that lack the slot contribute nothing.
     pub fn stored_only(&mut self, slot: usize, rows: usize) -> Result<Vec<(Vec<u32>, ArrayRef)>> {
         let (parts, arrays) =
             self.parts(slot, rows).or_else(|error| self.verify().and(Err(error)))?;
@@ -159,12 +159,12 @@ impl<'a> SlotReader<'a> {
             .collect())
     }
 
-    /// How many of a batch's `rows` are from the piece at `at`.
+    /// How many of a batch's `rows` are from the row group at `at`.
     fn rows_of(&self, at: usize, rows: usize) -> usize {
         if self.row_groups.len() == 1 { rows } else { self.row_groups[at].meta.rows as usize }
     }
 
-    /// What stands in for values that are not stored.
+    /// The path or fill values that stand in where a slot is not stored.
     fn stand_ins(&self, slot: &Slot, rows: usize) -> Result<ArrayRef> {
         let Some(path) = &slot.path else {
             let fill = slot.fill.clone().unwrap_or_else(|| new_null_array(&slot.data_type, 1));
@@ -207,7 +207,7 @@ impl<'a> SlotReader<'a> {
         Arc::new(Int64Array::from_iter_values(indexes.take(rows)))
     }
 
-    /// A slot's stored values in the table's type, and NULL for the pieces that lack it.
+    /// A slot's stored values in the table's type, and NULL for the row groups that lack it.
     fn stored(&mut self, slot: usize, rows: usize) -> Result<ArrayRef> {
         match self.parts(slot, rows)? {
             (_, arrays) if arrays.len() == 1 && arrays[0].len() == rows => {
@@ -217,7 +217,7 @@ impl<'a> SlotReader<'a> {
         }
     }
 
-    /// Groups of the pieces that hold a slot, and the values of each group, end to end.
+    /// Splits the row groups that store a slot into parts, and decodes each part into one array.
     fn parts(&mut self, slot: usize, rows: usize) -> Result<(Vec<Part>, Vec<ArrayRef>)> {
         let locations = std::mem::take(&mut self.locations[slot - self.slots.start]);
         let mut parts: Vec<Part> = Vec::new();
@@ -236,7 +236,7 @@ impl<'a> SlotReader<'a> {
             .as_ref()
             .is_ok_and(|parts| parts.iter().all(|(_, loss)| loss.nulled + loss.rounded == 0));
         if !is_clean && parts.len() < locations.len() {
-            // Once more a piece at a time, to learn which file to name.
+            // Decode again one row group at a time, to learn which file to name.
             parts = locations.iter().map(|column_location| vec![*column_location]).collect();
             decoded = parts.iter().map(|part| self.decode(part, rows)).collect();
         }
@@ -255,7 +255,7 @@ impl<'a> SlotReader<'a> {
         Ok((parts, arrays))
     }
 
-    /// Puts the pieces of each part, whose values are end to end in its array, back in their order.
+    /// Merges the parts' arrays back into row group order, padding where the slot is absent.
     fn interleave(
         &self,
         slot: &Slot,
@@ -321,7 +321,7 @@ impl<'a> SlotReader<'a> {
         decoder(levels, rows, chunks, batch_rows, self.selection.clone())
     }
 
-    /// The next values of one slot in some pieces that have one form of it.
+    /// The next values of one slot, from row groups that share its stored type.
     fn decode(&mut self, part: &[(usize, SlotLocation)], rows: usize) -> Result<(ArrayRef, Loss)> {
         let (plan, location) = (self.plan, part[0].1);
         let slot = &plan.slots[location.slot];

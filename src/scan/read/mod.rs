@@ -59,7 +59,7 @@ pub(crate) async fn unit(plan: &ScanPlan, unit: &Unit, sender: &BatchSender) -> 
         let fitting =
             u128::from(rows) * u128::from(plan.budget.batch_bytes) / u128::from(bytes.max(1));
         let batch_rows = fitting.clamp(1, plan.batch_rows as u128) as usize;
-        // The operator above may gather a whole batch of these rows, however few the scan sends at once.
+        // The operator above may gather a whole batch of these rows, however few are sent at once.
         sender.reserve(bytes / rows.max(1) * plan.gathered_rows)?;
         match &plan.long {
             Some(shape) => long::read(plan, shape, run.into(), batch_rows, sender).await?,

@@ -24,7 +24,7 @@ const DENSE: usize = 16;
 struct Run<'a> {
     plan: &'a ScanPlan,
     row_groups: Arc<[RowGroupRead]>,
-    /// The rows that the page index left. Rows are numbered among those.
+    /// How many rows page pruning left. Row numbers in the run count only these rows.
     rows: usize,
     batch_rows: usize,
     late_slots: Range<usize>,
@@ -33,7 +33,7 @@ struct Run<'a> {
 
 /// Rows that passed the filter, and whose other slots are still to be read.
 struct Waiting {
-    /// From the run's first row on.
+    /// One bit per row, counted from the start of the run.
     passed: BooleanBufferBuilder,
     early: Vec<Vec<ArrayRef>>,
     rows: usize,
@@ -112,7 +112,7 @@ pub(crate) async fn read(
 }
 
 impl<'a> Run<'a> {
-    /// A reader of `slots` for the `wanted` ones of the run's rows, or all of them.
+    /// A reader of `slots` for the `wanted` rows of the run, or for all its rows.
     async fn open(
         &self,
         slots: Range<usize>,

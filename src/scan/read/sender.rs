@@ -23,7 +23,7 @@ pub(crate) struct BatchSender {
 }
 
 impl BatchSender {
-    /// A unit that runs ahead of its turn may fill a queue. Any other waits for each batch to be taken.
+    /// A unit that runs ahead of its turn may queue batches; others wait until each is taken.
     pub fn new(
         budget: &MemoryBudget,
         is_ahead: bool,
@@ -59,7 +59,7 @@ impl BatchSender {
         let permit = Arc::clone(&self.room).acquire_many_owned(kilobytes).await;
         // If nobody listens any more, this future is about to be dropped.
         _ = self.channel.unbounded_send((batch, permit.ok()));
-        // Waiting until the batch is taken keeps it in the CPU's cache, and lets it tighten a top-k.
+        // Waiting until the batch is taken keeps it in the CPU cache, and lets it tighten a top-k.
         drop(self.room.acquire().await);
         Ok(())
     }

@@ -26,7 +26,7 @@ use crate::schema::{Cast, Fit, Loss, relabel};
 pub(crate) struct Container<'a> {
     pub file: u32,
     pub rows: u64,
-    /// Where its file holds the slot, if it does.
+    /// Where the file stores the slot, if it does.
     pub location: Option<&'a SlotLocation>,
     pub statistics: Option<&'a RawStatistics>,
 }
@@ -100,7 +100,7 @@ pub(crate) fn bounds(plan: &ScanPlan, slot: usize, containers: &[Container<'_>])
     })
 }
 
-/// The cast of a slot that is one value in each row.
+/// The cast for a slot that is not nested.
 pub(crate) fn leaf_cast(read: &SlotDecoding) -> Option<&Cast> {
     match &read.fit {
         Fit::Leaf(cast) => Some(cast),
@@ -193,7 +193,8 @@ fn big_endian(bytes: &[u8]) -> Option<i256> {
     Some(i256::from_be_bytes(wide))
 }
 
-/// Bounds on a slot in each of `row_groups`. Before they are narrowed, only absent slots have any.
+/// Bounds on a slot in each of `row_groups`. Until their chunk metadata is decoded, only row groups
+/// that lack the slot have bounds.
 pub(crate) fn bounds_in(
     plan: &ScanPlan,
     row_groups: &[RowGroupRead],

@@ -23,7 +23,7 @@ use crate::scan::plan::units::{RowGroupRef, Unit};
 use crate::scan::row_group::{RowGroupRead, for_each_file, narrow};
 use crate::scan::statistics::bounds::bounds_in;
 
-/// Up to this many row groups are surveyed faster than tasks are started.
+/// Up to this many row groups, gathering statistics in place is faster than spawning tasks.
 const FEW_ROW_GROUPS: usize = 256;
 const SAMPLED_ROW_GROUPS: usize = 4;
 
@@ -31,12 +31,12 @@ const SAMPLED_ROW_GROUPS: usize = 4;
 struct UnitStatistics {
     min: ScalarValue,
     max: ScalarValue,
-    /// Whether those two are its least and greatest values.
+    /// Whether `min` and `max` are actual values, rather than just bounds.
     exact: bool,
     nulls: Option<usize>,
 }
 
-/// For each unit, for each slot.
+/// Gathers statistics, indexed by unit and then by slot.
 async fn gather(
     plan: &Arc<ScanPlan>,
     units: &Arc<[Unit]>,
@@ -145,7 +145,7 @@ pub(crate) async fn best_first(
 
 /// The decoded bytes of a row, in the widest of a few of the row groups of `units`.
 ///
-/// Only files that could hold a value of `least_bytes` are looked at, so most scans read nothing here.
+/// Only files that could hold a value of `least_bytes` are sampled, so most scans read nothing.
 pub(crate) async fn sample_row_bytes(
     request: &ScanRequest,
     units: &[Unit],

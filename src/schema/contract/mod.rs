@@ -13,12 +13,12 @@ const VERSION: i64 = 1;
 
 /// What a table's files must look like.
 ///
-/// [`MergedTable::contract`](crate::MergedTable::contract) drafts one, `to_string` writes it as
-/// TOML, and [`Contract::parse`] reads that back.
+/// [`MergedTable::contract`](crate::MergedTable::contract) drafts a contract, `to_string` writes it
+/// as TOML, and [`Contract::parse`] reads the TOML back.
 #[derive(Debug, Clone, Default)]
 pub struct Contract {
     pub(crate) columns: Vec<(String, Terms)>,
-    /// For columns that are not listed. The first that matches counts.
+    /// Terms for columns that are not listed. The first matching pattern applies.
     pub(crate) patterns: Vec<(Regex, Terms)>,
     pub(crate) renames: Vec<(String, String)>,
     pub(crate) naive_timezone: Option<Arc<str>>,
@@ -30,9 +30,9 @@ pub struct Contract {
 /// What is asked of one column.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Terms {
-    /// `None` lets it have any type.
+    /// `None` allows any type.
     pub data_type: Option<DataType>,
-    /// Whether every file must have it.
+    /// Whether every file must have the column.
     pub required: bool,
     pub never_null: bool,
     /// Whether files may hold numbers or dates where the type says string.

@@ -52,7 +52,7 @@ pub(super) async fn builder(bucket: &str, anonymous: bool) -> Result<AmazonS3Bui
             .with_endpoint(endpoint)
             .with_config(Key::Client(ClientConfigKey::AllowHttp), plain);
     } else {
-        // This asks Amazon, so it is only for buckets that are there. Others keep the set region.
+        // This asks Amazon, so custom endpoints skip it and keep the configured region.
         region = resolve_bucket_region(bucket, &ClientOptions::new()).await.ok().or(region);
     }
     Ok(builder.with_region(region.unwrap_or("us-east-1".to_owned())).with_skip_signature(anonymous))
