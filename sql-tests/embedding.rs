@@ -152,6 +152,14 @@ async fn a_builder_takes_a_schema_and_an_order() {
     let plan = answer(&context, &format!("EXPLAIN {sql}")).await.unwrap();
     assert!(plan.contains("CheckOrder") && !plan.contains("SortExec"), "{plan}");
 
+    let rising = MergedTable::builder(place.root()).sorted_by("n", SortOptions::default());
+    context.register_table("rising", Arc::new(rising.build().await.unwrap())).unwrap();
+    let refused = answer(&context, "SELECT n FROM rising ORDER BY n NULLS FIRST").await;
+    assert!(
+        matches!(&refused, Err(Error::Unsorted { file, .. }) if file.ends_with(".parquet")),
+        "{refused:?}"
+    );
+
     let unknown =
         MergedTable::builder(place.root()).sorted_by("m", SortOptions::default()).build().await;
     assert!(matches!(unknown, Err(Error::UnknownColumn { .. })));

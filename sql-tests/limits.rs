@@ -66,12 +66,14 @@ fn spills_leave_no_files_and_a_failure_names_their_folder() {
     let home = tempfile::tempdir().unwrap();
     let sort = |spills: &std::path::Path| {
         let mut command = marquetry(home.path());
-        let sql = "SELECT repeat(value::VARCHAR, 20) AS s FROM range(400000) ORDER BY s OFFSET 399999";
+        let sql =
+            "SELECT repeat(value::VARCHAR, 20) AS s FROM range(400000) ORDER BY s OFFSET 399999";
         command.env("TMPDIR", spills).args([
             "--threads",
             "1",
             "--memory-limit",
-            "32MB", "--format",
+            "32MB",
+            "--format",
             "csv",
             "-c",
             sql,

@@ -72,8 +72,11 @@ macro_rules! patch {
 
 patch!(constants on 1:
     "SELECT m, x FROM numbers LEFT JOIN (SELECT 10 AS m) c ON m = x ORDER BY m NULLS LAST, x LIMIT 1" => "10 10",
-    "SELECT 1 AS c, x FROM numbers UNION ALL SELECT 0, id FROM b ORDER BY c, x LIMIT 1" => "0 10",
     "SELECT c FROM (SELECT 3 AS c FROM numbers) GROUP BY ROLLUP (c) ORDER BY c NULLS LAST" => "3, NULL",
+);
+
+patch!(constants_of_a_union:
+    "SELECT 1 AS c, x FROM (VALUES (2), (10)) t(x) UNION ALL SELECT 0, x FROM (VALUES (20), (30)) t(x) ORDER BY c, x LIMIT 1" => "0 20",
 );
 
 patch!(expressions:

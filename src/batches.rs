@@ -34,10 +34,10 @@ pub(crate) fn text_lists<L: IntoIterator<Item = String>>(
 
 /// Copies text and bytes out of buffers that they use little of, so that those can be freed.
 pub(crate) fn shrunk(array: ArrayRef) -> ArrayRef {
-    let location = array.get_buffer_memory_size();
+    let is_wasteful = |used: usize| used * 2 < array.get_buffer_memory_size();
     match (array.as_string_view_opt(), array.as_binary_view_opt()) {
-        (Some(text), _) if text.total_buffer_bytes_used() * 2 < location => Arc::new(text.gc()),
-        (_, Some(bytes)) if bytes.total_buffer_bytes_used() * 2 < location => Arc::new(bytes.gc()),
+        (Some(text), _) if is_wasteful(text.total_buffer_bytes_used()) => Arc::new(text.gc()),
+        (_, Some(bytes)) if is_wasteful(bytes.total_buffer_bytes_used()) => Arc::new(bytes.gc()),
         _ => array,
     }
 }

@@ -5,23 +5,30 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_expr::utils::reassign_expr_columns;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+    SortOrderPushdownResult,
 };
 use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 
 pub(crate) type ExecRef = Arc<dyn ExecutionPlan>;
 
-/// An operator with one input. No filter, sort or limit is pushed through it.
+/// An operator with one input. By default, no filter, sort or limit is pushed through it.
 pub(crate) trait UnaryOperator: fmt::Debug + Clone + Send + Sync + 'static {
     const NAME: &str;
+    /// Whether it keeps all rows in their order, and its input's columns under their names. Filters
+    /// and sorts on those columns then reach the input.
+    const IS_TRANSPARENT: bool = false;
 
     /// Its schema, partitions and order. By default, those of its input.
     fn properties(&self, input: &ExecRef) -> Arc<PlanProperties> {
@@ -91,6 +98,35 @@ impl<O: UnaryOperator> ExecutionPlan for UnaryExec<O> {
         _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<PhysicalExprRef>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        match O::IS_TRANSPARENT {
+            true => FilterDescription::from_children(filters, &self.children()),
+            false => Ok(FilterDescription::all_unsupported(&filters, &self.children())),
+        }
+    }
+
+    fn try_pushdown_sort(
+        &self,
+        order: &[PhysicalSortExpr],
+    ) -> Result<SortOrderPushdownResult<ExecRef>> {
+        let on_input = |sort: &PhysicalSortExpr| {
+            let expr = reassign_expr_columns(Arc::clone(&sort.expr), &self.input.schema());
+            expr.ok()
+                .filter(|_| O::IS_TRANSPARENT)
+                .map(|expr| PhysicalSortExpr::new(expr, sort.options))
+        };
+        let Some(order) = order.iter().map(on_input).collect::<Option<Vec<_>>>() else {
+            return Ok(SortOrderPushdownResult::Unsupported);
+        };
+        let pushed = self.input.try_pushdown_sort(&order)?.into_inexact();
+        Ok(pushed.map(|input| self.operator.clone().over(input)))
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<ExecRef>) -> Result<ExecRef> {

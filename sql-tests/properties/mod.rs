@@ -6,9 +6,9 @@ mod damage;
 mod drift;
 mod narrowing;
 mod order;
+mod packing;
 mod pruning;
 mod random;
-mod shortcut;
 mod statements;
 
 use std::sync::Arc;

@@ -107,10 +107,9 @@ impl Drift {
     pub(crate) async fn of(snapshot: Arc<Snapshot>) -> Result<Self> {
         let history = History::new(Arc::clone(&snapshot), |_| true);
         let columns = snapshot.merge(snapshot.model.columns());
-        let found = columns
-            .par_iter()
-            .zip(history.locations(&columns))
-            .flat_map_iter(|(column, locations)| detect::in_column(&history, column, locations));
+        let found = columns.par_iter().zip(history.places_by_type(&columns)).flat_map_iter(
+            |(column, places_by_type)| detect::in_column(&history, column, places_by_type),
+        );
         let mut changes = renames::pair_up(found.collect(), &history);
         changes.extend(detect::in_files(&history));
         for key in

@@ -63,13 +63,13 @@ impl Check {
         let history = History::new(Arc::clone(&snapshot), is_chosen);
 
         let columns = snapshot.merge(model.columns());
-        let locations = history.locations(&columns);
-        let each = columns
-            .par_iter()
-            .zip(&locations)
-            .flat_map_iter(|(column, locations)| of_column(&history, &contract, column, locations));
+        let places_by_type = history.places_by_type(&columns);
+        let each =
+            columns.par_iter().zip(&places_by_type).flat_map_iter(|(column, places_by_type)| {
+                of_column(&history, &contract, column, places_by_type)
+            });
         let mut violations: Vec<_> = each.collect();
-        violations.extend(nulls(&history, &columns, &locations).await?);
+        violations.extend(nulls(&history, &columns, &places_by_type).await?);
         violations.extend(of_partitions(&history, &contract));
         violations.extend(
             history
@@ -114,14 +114,14 @@ fn of_column(
     history: &History,
     contract: &Contract,
     column: &MergedColumn,
-    locations: &[Vec<u32>],
+    places_by_type: &[Vec<u32>],
 ) -> Vec<Violation> {
     let (name, rules) = (column.field.name().as_str(), &history.snapshot.model.rules);
     let mut found: IndexMap<(Kind, String, String), Vec<u32>> = IndexMap::new();
     let mut add = |kind, path: &str, detail: String, places: &[u32]| {
         found.entry((kind, path.to_owned(), detail)).or_default().extend(places)
     };
-    let held = || sorted(locations.concat());
+    let present = || sorted(places_by_type.concat());
     let terms = rules.terms(name);
     let mut keys = contract.partition_keys.iter().flatten();
     let is_listed_key = keys.any(|key| rules.options.same_name(key, name));
@@ -131,14 +131,14 @@ fn of_column(
             Kind::NewColumn,
             name,
             brief_type(column.field.data_type()),
-            &held().into_iter().merge(by_path(history, column)).dedup().collect_vec(),
+            &present().into_iter().merge(by_path(history, column)).dedup().collect_vec(),
         ),
         Some(Terms { required: true, .. }) => {
             add(
                 Kind::MissingColumn,
                 name,
                 "it is required".to_owned(),
-                &without(&without(&history.sound, &held()), &by_path(history, column)),
+                &without(&without(&history.sound, &present()), &by_path(history, column)),
             );
         }
         Some(_) => {}
@@ -152,7 +152,7 @@ fn of_column(
         );
     }
     let set = terms.and_then(|terms| terms.data_type.as_ref());
-    for (stored_type, places) in locations.iter().enumerate() {
+    for (stored_type, places) in places_by_type.iter().enumerate() {
         if let Err(problem) = &column.stored_types[stored_type].typed {
             add(Kind::WrongType, name, format!("its type cannot be read: {problem}"), places);
         }
@@ -196,11 +196,11 @@ fn of_column(
 async fn nulls(
     history: &History,
     columns: &[MergedColumn],
-    locations: &[Vec<Vec<u32>>],
+    places_by_type: &[Vec<Vec<u32>>],
 ) -> Result<Vec<Violation>> {
     let snapshot = &history.snapshot;
     let (mut suspects, mut files, mut found) = (Vec::new(), Vec::new(), Vec::new());
-    for (column, locations) in columns.iter().zip(locations) {
+    for (column, places_by_type) in columns.iter().zip(places_by_type) {
         if !snapshot.model.rules.terms(column.field.name()).is_some_and(|terms| terms.never_null)
             || matches!(column.path, Some(Err(_)))
         {
@@ -212,7 +212,7 @@ async fn nulls(
         let mut places = column
             .stored_types
             .iter()
-            .zip(locations)
+            .zip(places_by_type)
             .filter(|(stored_type, _)| may_be_null(stored_type))
             .flat_map(|(_, places)| places)
             .peekable();
@@ -228,7 +228,7 @@ async fn nulls(
             };
             let places = without(
                 &without(&history.places(has_key), &by_path(history, column)),
-                &sorted(locations.concat()),
+                &sorted(places_by_type.concat()),
             );
             found.push(violation(
                 Kind::Nulls,

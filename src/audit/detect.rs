@@ -17,7 +17,7 @@ type Sighting<'a> = (FieldNode<'a>, &'a str, &'a [u32]);
 pub(super) fn in_column(
     history: &History,
     column: &MergedColumn,
-    locations: Vec<Vec<u32>>,
+    places_by_type: Vec<Vec<u32>>,
 ) -> Vec<Found> {
     let mut fields: IndexMap<String, Vec<Sighting<'_>>> = IndexMap::new();
     let mut found = Vec::new();
@@ -25,7 +25,7 @@ pub(super) fn in_column(
     for (at, (stored_type, places)) in column
         .stored_types
         .iter()
-        .zip(&locations)
+        .zip(&places_by_type)
         .enumerate()
         .sorted_by_key(|(_, (_, places))| places.first())
     {
@@ -79,15 +79,15 @@ fn joined<'a>(sightings: impl Iterator<Item = &'a Sighting<'a>>) -> Vec<u32> {
 }
 
 /// How a field comes and goes among the files at `eligible`, which could have it.
-fn presence(node: &FieldNode<'_>, held: Vec<u32>, eligible: &[u32]) -> Option<Found> {
+fn presence(node: &FieldNode<'_>, present: Vec<u32>, eligible: &[u32]) -> Option<Found> {
     let rank = |place: &u32| eligible.partition_point(|other| other < place);
-    let (start, end) = (rank(held.first()?), rank(held.last()?) + 1);
-    let is_unbroken = end - start == held.len();
+    let (start, end) = (rank(present.first()?), rank(present.last()?) + 1);
+    let is_unbroken = end - start == present.len();
     let (kind, places) = match (is_unbroken, start) {
-        _ if held.len() == eligible.len() => return None,
-        (true, 0) => (ChangeKind::Removed, without(eligible, &held)),
-        (true, _) => (ChangeKind::Added, held),
-        (false, _) => (ChangeKind::Intermittent, held),
+        _ if present.len() == eligible.len() => return None,
+        (true, 0) => (ChangeKind::Removed, without(eligible, &present)),
+        (true, _) => (ChangeKind::Added, present),
+        (false, _) => (ChangeKind::Intermittent, present),
     };
     let change = Change::new(kind, Some(&node.path), brief_type(node.table.data_type()), places);
     let run =

@@ -53,7 +53,7 @@ impl History {
     }
 
     /// The places of the files, for each of `columns` and each of its stored types.
-    pub fn locations(&self, columns: &[crate::schema::MergedColumn]) -> Vec<Vec<Vec<u32>>> {
+    pub fn places_by_type(&self, columns: &[crate::schema::MergedColumn]) -> Vec<Vec<Vec<u32>>> {
         let room = |column: &crate::schema::MergedColumn| {
             column
                 .stored_types
@@ -64,17 +64,17 @@ impl History {
         let mut places: Vec<Vec<Vec<u32>>> = columns.iter().map(room).collect();
         let ids: Vec<u32> = columns.iter().map(|column| column.id).collect();
         for (locations, of_schema) in self.snapshot.model.locations(&ids).zip(&self.of_schema) {
-            for column_location in locations {
-                let stored_types = &mut places[column_location.wanted];
-                let stored_type = if stored_types.len() == 1 {
+            for location in locations {
+                let by_type = &mut places[location.wanted];
+                let stored_type = if by_type.len() == 1 {
                     Some(0)
                 } else {
-                    columns[column_location.wanted]
+                    columns[location.wanted]
                         .stored_types
                         .iter()
-                        .position(|stored_type| stored_type.def == column_location.def)
+                        .position(|stored_type| stored_type.def == location.def)
                 };
-                stored_types[stored_type.unwrap_or(0)].extend_from_slice(of_schema);
+                by_type[stored_type.unwrap_or(0)].extend_from_slice(of_schema);
             }
         }
         places.iter_mut().flatten().for_each(|places| places.sort_unstable());

@@ -21,7 +21,7 @@ pub(super) enum Out {
     Standard,
     File(Arc<File>),
     /// Buffers output, and starts the pager once the output fills `lines` lines.
-    Held {
+    Buffered {
         text: Vec<u8>,
         lines: usize,
         pager: String,
@@ -37,7 +37,7 @@ impl Sink {
     pub fn open(&self) -> Out {
         match (&self.file, self.pager.clone().zip(terminal::size())) {
             (Some(file), _) => Out::File(Arc::clone(file)),
-            (None, Some((pager, (_, lines)))) => Out::Held { text: Vec::new(), lines, pager },
+            (None, Some((pager, (_, lines)))) => Out::Buffered { text: Vec::new(), lines, pager },
             (None, None) => Out::Standard,
         }
     }
@@ -45,7 +45,7 @@ impl Sink {
 
 impl Out {
     pub fn close(mut self) -> io::Result<()> {
-        if let Self::Held { text, .. } = &self {
+        if let Self::Buffered { text, .. } = &self {
             io::stdout().write_all(text)?;
         }
         self.flush()
@@ -58,7 +58,7 @@ impl Write for Out {
             Self::Standard => io::stdout().write(bytes),
             Self::File(file) => file.write(bytes),
             Self::Pager(pager) => pager.stdin.as_mut().map_or(Ok(0), |input| input.write(bytes)),
-            Self::Held { text, lines, pager } => {
+            Self::Buffered { text, lines, pager } => {
                 text.extend_from_slice(bytes);
                 if text.iter().filter(|byte| **byte == b'\n').count() >= *lines {
                     let mut command = Command::new("sh");

@@ -90,7 +90,7 @@ pub(super) async fn answer(request: &[u8], file_access: &FileAccess) -> Result<V
     let files = files.into_iter().map(|(path, address, role)| Listed { path, role, address });
     // The scan that follows may go to another worker, so no rows are fetched for it.
     let environment =
-        Environment { prefetch: Arc::new(PrefetchHint::on_nothing()), ..Default::default() };
+        Environment { prefetch: Arc::new(PrefetchHint::footers_only()), ..Default::default() };
     let discovery = environment.progress.begin();
     let inspector =
         Arc::new(Inspector::new(root, Known::default(), discovery.clone(), environment.prefetch));

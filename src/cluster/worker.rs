@@ -245,7 +245,7 @@ fn refuse_other_files(
 
 impl std::fmt::Debug for Worker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Worker").field("reach", &self.allow_list).finish_non_exhaustive()
+        f.debug_struct("Worker").field("allow_list", &self.allow_list).finish_non_exhaustive()
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn rows_that_may_hold(
     rows: usize,
     physical: Physical,
     values: &[Vec<u8>],
-    is_all_coded: bool,
+    is_mostly_dictionary: bool,
 ) -> Result<Vec<Range<usize>>> {
     let finder = |value: &Vec<u8>| match physical {
         Physical::BYTE_ARRAY => {
@@ -34,7 +34,7 @@ pub(crate) fn rows_that_may_hold(
         let page = page?;
         if page.is_dictionary_page() {
             is_in_dictionary = holds(page.buffer());
-            if is_in_dictionary && is_all_coded {
+            if is_in_dictionary && is_mostly_dictionary {
                 break;
             }
             continue;

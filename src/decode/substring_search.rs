@@ -171,8 +171,8 @@ mod tests {
     #[test]
     fn lengths_and_neighbours_never_match() {
         let long = "b".repeat(97);
-        let pieces = ["", "a", "ab", "\0", "\u{2}", "é", &long];
-        let texts = itertools::repeat_n(pieces, 3).multi_cartesian_product();
+        let fragments = ["", "a", "ab", "\0", "\u{2}", "é", &long];
+        let texts = itertools::repeat_n(fragments, 3).multi_cartesian_product();
         let texts = texts.map(|parts| parts.concat()).collect_vec();
         for text in texts.iter().filter(|text| !text.is_empty()) {
             let expected: BooleanBuffer = texts.iter().map(|whole| whole.contains(text)).collect();

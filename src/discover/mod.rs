@@ -269,11 +269,11 @@ impl Inventory {
             };
         // Links may lead from anywhere into a destination, but only into one that exists.
         let may_hold_files = is_remote(destination) || std::path::Path::new(destination).exists();
-        let is_held = |file: &DataFile| {
+        let is_in_destination = |file: &DataFile| {
             below(&real(&[&self.root.absolute, &*file.path].concat()), destination).is_some()
         };
         self.root.targets.iter().any(is_inside)
-            || (may_hold_files && self.files.par_iter().any(is_held))
+            || (may_hold_files && self.files.par_iter().any(is_in_destination))
     }
 
     pub fn is_remote(&self) -> bool {

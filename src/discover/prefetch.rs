@@ -17,7 +17,7 @@ fn loosely(value: &str) -> &str {
 
 impl PrefetchHint {
     #[cfg(feature = "cluster")]
-    pub fn on_nothing() -> Self {
+    pub fn footers_only() -> Self {
         Self { misses_all: true, ..Self::default() }
     }
 

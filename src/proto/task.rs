@@ -96,7 +96,7 @@ impl Task {
         let ScanInput { inventory, on_bad_value, anonymous, .. } = &request.input;
         let [mut files, mut schemas, mut definitions] = [(); 3].map(|()| Ids::default());
         let mut units = work.units.to_vec();
-        for group in units.iter_mut().flat_map(|unit| &mut unit.groups) {
+        for group in units.iter_mut().flat_map(|unit| &mut unit.row_groups) {
             group.file = files.insert_full(group.file).0 as u32;
         }
         let renumber = |schema| schemas.insert_full(schema).0 as u32;
@@ -104,8 +104,8 @@ impl Task {
 
         let mut locations = vec![Vec::new(); schemas.len()];
         for (schema, mut of_schema) in request.locations(|schema| schemas.contains(&schema)) {
-            for column_location in &mut of_schema {
-                column_location.def = definitions.insert_full(column_location.def).0 as DefId;
+            for location in &mut of_schema {
+                location.def = definitions.insert_full(location.def).0 as DefId;
             }
             schemas
                 .get_index_of(&schema)
@@ -209,7 +209,7 @@ impl Task {
 
 impl Column {
     fn of(column: &MergedColumn, files: &Ids, definitions: &Ids) -> Result<Self> {
-        let stored_type = |stored_type: &StoredType| {
+        let encode_type = |stored_type: &StoredType| {
             let fit = stored_type.typed.as_ref().map(|(_, fit)| fit.clone()).map_err(Clone::clone);
             Some((definitions.get_index_of(&stored_type.def)? as DefId, fit))
         };
@@ -220,7 +220,7 @@ impl Column {
         });
         Ok(Self {
             name: column.field.name().clone(),
-            stored_types: column.stored_types.iter().filter_map(stored_type).collect(),
+            stored_types: column.stored_types.iter().filter_map(encode_type).collect(),
             path: path.transpose()?,
             fill: column.fill.clone().map(encode_array).transpose()?,
         })
@@ -232,7 +232,7 @@ impl Column {
         field: &arrow::datatypes::Field,
         definitions: &SchemaSet,
     ) -> Result<MergedColumn> {
-        let stored_type = |(def, fit): (DefId, Result<Fit, String>)| StoredType {
+        let decode_type = |(def, fit): (DefId, Result<Fit, String>)| StoredType {
             def,
             files: 0,
             typed: fit.and_then(|fit| Ok((definitions.decode(def)?, fit))),
@@ -241,7 +241,7 @@ impl Column {
         Ok(MergedColumn {
             id,
             field: Arc::new(field.clone().with_name(self.name)),
-            stored_types: self.stored_types.into_iter().map(stored_type).collect(),
+            stored_types: self.stored_types.into_iter().map(decode_type).collect(),
             path: path.map(|values| {
                 Ok(PathValues { of_file: (0..values.len() as u32).collect(), values })
             }),

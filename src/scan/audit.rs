@@ -43,7 +43,7 @@ where
     let of_unit = |unit: usize| {
         let (plan, look) = (Arc::clone(&plan), look.clone());
         let mut row_groups =
-            work.units[unit].groups.iter().copied().map(RowGroupRead::new).collect_vec();
+            work.units[unit].row_groups.iter().copied().map(RowGroupRead::new).collect_vec();
         in_task(async move {
             for_each_file(&plan, &mut row_groups, |row_groups| narrow(&plan, row_groups, false))
                 .await?;

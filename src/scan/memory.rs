@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 /// What a batch may take in memory, unless one row takes more.
 const BATCH_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=16 << 20;
+/// An array costs microseconds whatever its length, so very wide batches may take this per column.
+const COLUMN_BYTES: u64 = 2 << 10;
 /// Each thread's operators hold several batches that the pool does not count.
 const BATCHES_PER_THREAD: u64 = 32;
 
@@ -23,6 +25,10 @@ pub(crate) struct MemoryBudget {
 
 impl MemoryBudget {
     pub fn new(pool: &Arc<dyn MemoryPool>, threads: usize) -> Self {
+        Self::for_columns(pool, threads, 1)
+    }
+
+    pub fn for_columns(pool: &Arc<dyn MemoryPool>, threads: usize, columns: usize) -> Self {
         let limit = match pool.memory_limit() {
             MemoryLimit::Finite(bytes) => bytes as u64,
             MemoryLimit::Infinite | MemoryLimit::Unknown => u64::MAX,
@@ -31,7 +37,10 @@ impl MemoryBudget {
         Self {
             pool: Arc::clone(pool),
             limit,
-            batch_bytes: share.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end()),
+            batch_bytes: share.clamp(
+                *BATCH_BYTES.start(),
+                (columns as u64 * COLUMN_BYTES).max(*BATCH_BYTES.end()),
+            ),
         }
     }
 

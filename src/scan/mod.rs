@@ -57,16 +57,18 @@ fn tasks_of(state: &dyn Session) -> usize {
     state.config().get_extension::<Distribution>().map_or(1, |distribution| distribution.tasks)
 }
 
-/// A request for every row of `columns`, within the session's limits.
+/// A request for every row of `columns`, perhaps in the `long` form, within the session's limits.
 fn request_in(
     state: &dyn Session,
     input: ScanInput,
     columns: Arc<[Arc<MergedColumn>]>,
     schema: SchemaRef,
+    long: Option<&LongForm>,
 ) -> ScanRequest {
-    let config = state.config();
+    let (config, pool) = (state.config(), &state.runtime_env().memory_pool);
+    let width = long.map_or(columns.len(), |long| long.keys);
     ScanRequest {
-        budget: MemoryBudget::new(&state.runtime_env().memory_pool, config.target_partitions()),
+        budget: MemoryBudget::for_columns(pool, config.target_partitions(), width),
         trusts_pushdown: state
             .physical_optimizers()
             .iter()
@@ -109,6 +111,7 @@ pub(crate) async fn plan(
             input,
             read.iter().map(|at| Arc::clone(&columns[*at])).collect(),
             schema,
+            None,
         )
     };
     for turned in request.columns.iter().flat_map(|column| column.turned_to_text()) {
@@ -168,7 +171,8 @@ pub(crate) fn plan_long(
 ) -> Result<ExecRef> {
     let fields: Vec<_> = columns.iter().map(|column| Arc::clone(&column.field)).collect();
     let filters = physical(state, filters, Schema::new(&fields[..long.keys]))?;
-    let all = request_in(state, input, Arc::clone(columns), Arc::new(Schema::new(fields)));
+    let all =
+        request_in(state, input, Arc::clone(columns), Arc::new(Schema::new(fields)), Some(long));
     let (mut request, threads) =
         (ScanRequest { filters, ..all }, state.config().target_partitions());
     let files = request.settle_path_filters()?;

@@ -55,15 +55,15 @@ pub(super) async fn plan(
     let of_file = |file: &u32| {
         let work = units::cut(&request.input, &[*file], 1, 1, None);
         Unit {
-            groups: work.units.iter().flat_map(|unit| unit.groups.clone()).collect(),
+            row_groups: work.units.iter().flat_map(|unit| unit.row_groups.clone()).collect(),
             ..Unit::default()
         }
     };
     let units: Arc<[_]> =
-        files.iter().map(of_file).filter(|unit| !unit.groups.is_empty()).collect();
+        files.iter().map(of_file).filter(|unit| !unit.row_groups.is_empty()).collect();
     let by_key = Arc::new(ScanPlan::for_statistics(request, Some(&outputs[*first].expr))?);
     let ranges = statistics::ranges(&by_key, &units, *threads).await?;
-    let files = units.iter().map(|unit| unit.groups[0].file).zip(ranges).collect();
+    let files = units.iter().map(|unit| unit.row_groups[0].file).zip(ranges).collect();
     let Some(chains) = chains(files, keys[0].options, keys.len() == 1) else { return Ok(None) };
 
     let name = ScalarFunctionExpr::try_new(

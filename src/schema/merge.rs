@@ -184,27 +184,27 @@ impl Merger<'_> {
             |name| rules.renamed(Some(position.path), name),
             rules.options.case_sensitive,
         );
-        let mut locations = vec![Vec::new(); matching.len()];
+        let mut occurrences = vec![Vec::new(); matching.len()];
         for (member, list) in items.iter().skip(1).enumerate() {
             for (at, column) in matching.columns(member + 1, list).enumerate() {
-                locations[column].push((member, at));
+                occurrences[column].push((member, at));
             }
         }
         let mut sources = vec![Vec::new(); members.len()];
-        let mut fields = Vec::with_capacity(locations.len());
-        for (column, locations) in locations.iter().enumerate() {
+        let mut fields = Vec::with_capacity(occurrences.len());
+        for (column, occurrences) in occurrences.iter().enumerate() {
             let name = matching.name(column);
-            let inputs: Vec<_> = locations
+            let inputs: Vec<_> = occurrences
                 .iter()
                 .map(|&(member, at)| members[member].inner(&lists[member + 1][at]))
                 .collect();
             let path = format!("{}.{name}", position.path);
             let inherited = set.get(column).map(|field| field.data_type());
-            let sometimes_absent = locations.len() < members.len();
+            let sometimes_absent = occurrences.len() < members.len();
             let (field, fits) = self
                 .merge(FieldPosition { name, path: &path, sometimes_absent, inherited }, &inputs);
             fields.push(field);
-            for (&(member, at), fit) in locations.iter().zip(fits) {
+            for (&(member, at), fit) in occurrences.iter().zip(fits) {
                 sources[member].push((column, at, fit));
             }
         }

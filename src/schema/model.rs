@@ -196,11 +196,11 @@ impl Model {
     pub fn merge(&self, wanted: &[u32], file_name: FileName<'_>) -> Vec<MergedColumn> {
         let mut uses: Vec<Vec<(DefId, usize, u32)>> = vec![Vec::new(); wanted.len()];
         for (used, locations) in self.schemas.iter().zip(self.locations(wanted)) {
-            for column_location in locations {
-                let uses = &mut uses[column_location.wanted];
-                match uses.iter_mut().find(|(def, ..)| *def == column_location.def) {
+            for location in locations {
+                let uses = &mut uses[location.wanted];
+                match uses.iter_mut().find(|(def, ..)| *def == location.def) {
                     Some((_, files, _)) => *files += used.files,
-                    None => uses.push((column_location.def, used.files, used.first)),
+                    None => uses.push((location.def, used.files, used.first)),
                 }
             }
         }
@@ -300,10 +300,9 @@ impl Model {
     pub fn varied_columns(&self) -> Vec<u32> {
         let (mut first, mut varied) =
             (vec![None; self.columns.len()], vec![false; self.columns.len()]);
-        for column_location in self.locations(&self.columns).flatten() {
-            varied[column_location.wanted] |= *first[column_location.wanted]
-                .get_or_insert(column_location.def)
-                != column_location.def;
+        for location in self.locations(&self.columns).flatten() {
+            varied[location.wanted] |=
+                *first[location.wanted].get_or_insert(location.def) != location.def;
         }
         self.columns
             .iter()

@@ -145,10 +145,11 @@ impl Matching {
         case_sensitive: bool,
     ) -> Vec<String> {
         let unchanged = pairs.iter().filter(|(old, new)| old == new);
-        let mut held: HashSet<_> = unchanged.map(|(name, _)| key(name, case_sensitive)).collect();
+        let mut names_in_use: HashSet<_> =
+            unchanged.map(|(name, _)| key(name, case_sensitive)).collect();
         let mut names = Vec::with_capacity(pairs.len());
         for &(old, new) in pairs {
-            let blocked = old != new && !held.insert(key(new, case_sensitive));
+            let blocked = old != new && !names_in_use.insert(key(new, case_sensitive));
             if blocked {
                 self.kept.push((old.to_owned(), at));
             }

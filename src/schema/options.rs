@@ -211,17 +211,17 @@ fn without_encodings(fields: &[FieldRef]) -> Result<Vec<(String, DataType)>> {
 }
 
 fn renames(text: &str) -> Result<Vec<(String, String)>, String> {
-    let pair = |words: &mut OptionParser| {
-        let old = words.phrase()?;
-        words.expect('=')?;
-        Ok((old, words.phrase()?))
+    let pair = |parser: &mut OptionParser| {
+        let old = parser.phrase()?;
+        parser.expect('=')?;
+        Ok((old, parser.phrase()?))
     };
     OptionParser::list(text, pair)
         .map_err(|problem| format!("{problem}; write it as 'old=new, ...'"))
 }
 
 fn types(text: &str) -> Result<Vec<(String, DataType)>, String> {
-    OptionParser::list(text, |words| Ok((words.name()?, words.data_type()?)))
+    OptionParser::list(text, |parser| Ok((parser.name()?, parser.data_type()?)))
         .map_err(|problem| format!("{problem}; write it as 'qty BIGINT, name VARCHAR'"))
 }
 

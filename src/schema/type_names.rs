@@ -117,12 +117,12 @@ type Parsed<T> = Result<T, String>;
 impl<'a> OptionParser<'a> {
     /// Reads all of `text` as items with commas between them.
     pub fn list<T>(text: &'a str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let mut words = Self { rest: text, depth: 0 };
+        let mut parser = Self { rest: text, depth: 0 };
         let mut items = Vec::new();
-        while !words.rest.trim().is_empty() {
-            items.push(item(&mut words)?);
-            if !words.rest.trim().is_empty() {
-                words.expect(',')?;
+        while !parser.rest.trim().is_empty() {
+            items.push(item(&mut parser)?);
+            if !parser.rest.trim().is_empty() {
+                parser.expect(',')?;
             }
         }
         Ok(items)

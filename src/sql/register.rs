@@ -197,9 +197,7 @@ fn overridden_first<F>(
         let (name, aliases) = names(function);
         let mut all = aliases.iter().map(String::as_str).chain([name]);
         all.all(|name| {
-            functions
-                .get(name)
-                .is_some_and(|registered| Arc::ptr_eq(registered, function))
+            functions.get(name).is_some_and(|registered| Arc::ptr_eq(registered, function))
         })
     };
     let mut ordered: Vec<_> = functions.values().cloned().collect();

@@ -130,6 +130,7 @@ impl Pack {
 
 impl UnaryOperator for Pack {
     const NAME: &str = "PackColumns";
+    const IS_TRANSPARENT: bool = true;
 
     fn properties(&self, input: &ExecRef) -> Arc<PlanProperties> {
         Arc::new(bare_properties(input, Arc::clone(&self.schema)))

@@ -56,8 +56,8 @@ impl Default for WriteOptions {
 impl WriteOptions {
     /// Sets the option called `name` from its text form.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let sort_key = |words: &mut OptionParser| {
-            Ok((words.name()?, !words.eat_words("asc") && words.eat_words("desc")))
+        let sort_key = |parser: &mut OptionParser| {
+            Ok((parser.name()?, !parser.eat_words("asc") && parser.eat_words("desc")))
         };
         let outcome = match &*name.to_lowercase() {
             "overwrite" => flag(value).map(|on| self.overwrite = on),

@@ -24,9 +24,9 @@ struct Axis {
 
 impl Axis {
     fn of(key: &ArrayRef) -> Option<Self> {
-        if let Some(coded) = key.as_any_dictionary_opt() {
+        if let Some(dictionary) = key.as_any_dictionary_opt() {
             // Plain text comes from the scan with one entry per row, which is useless as a code.
-            let values = Some(coded.values()).filter(|values| values.len() != key.len())?;
+            let values = Some(dictionary.values()).filter(|values| values.len() != key.len())?;
             return Some(Self {
                 dictionary: Some(values.to_data()),
                 low: 0,
@@ -34,8 +34,8 @@ impl Axis {
             });
         }
         let (low, high) = downcast_integer_array!(
-            key => statistics(key),
-            _ => statistics(key.as_primitive_opt::<Date32Type>()?)
+            key => min_max(key),
+            _ => min_max(key.as_primitive_opt::<Date32Type>()?)
         );
         Some(Self { dictionary: None, low, high })
     }
@@ -69,7 +69,7 @@ impl Axis {
     }
 }
 
-fn statistics<T: ArrowNumericType<Native: Into<i128>>>(key: &PrimitiveArray<T>) -> (i128, i128) {
+fn min_max<T: ArrowNumericType<Native: Into<i128>>>(key: &PrimitiveArray<T>) -> (i128, i128) {
     min(key).zip(max(key)).map_or((0, 0), |(low, high)| (low.into(), high.into()))
 }
 
@@ -112,7 +112,8 @@ impl Coder {
         self.codes.clear();
         self.codes.resize(rows, 0);
         for (axis, key) in self.axes.iter().zip(keys) {
-            let key = key.as_any_dictionary_opt().map_or(key.as_ref(), |coded| coded.keys());
+            let key =
+                key.as_any_dictionary_opt().map_or(key.as_ref(), |dictionary| dictionary.keys());
             downcast_integer_array!(
                 key => axis.number(key, &mut self.codes),
                 _ => axis.number(key.as_primitive_opt::<Date32Type>()?, &mut self.codes)

@@ -109,8 +109,8 @@ impl UnaryOperator for GroupByCodes {
         let rest = Arc::new(Once(Arc::clone(&plain), Mutex::new(Some(rest))));
         let rest = StreamingTableExec::try_new(plain, vec![rest], None, [], false, None)?;
         let hashed = replace_children_if_necessary(Arc::new(self.0.clone()), vec![Arc::new(rest)])?;
-        let coded = stream::once(async move { groups.lock().states().transpose() });
-        let states = hashed.execute(0, context)?.chain(coded.filter_map(future::ready));
+        let states_by_code = stream::once(async move { groups.lock().states().transpose() });
+        let states = hashed.execute(0, context)?.chain(states_by_code.filter_map(future::ready));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.0.schema(), states)))
     }
 }

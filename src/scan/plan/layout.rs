@@ -12,7 +12,7 @@ pub(crate) struct Layout {
     /// In the file's order.
     pub leaves: Vec<Leaf>,
     /// In the slots' order.
-    pub location: Vec<SlotLocation>,
+    pub locations: Vec<SlotLocation>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -26,16 +26,16 @@ pub(crate) struct SlotLocation {
 
 impl Layout {
     pub fn find(&self, slot: usize) -> Option<&SlotLocation> {
-        self.location
+        self.locations
             .binary_search_by_key(&slot, |location| location.slot)
             .ok()
-            .map(|at| &self.location[at])
+            .map(|at| &self.locations[at])
     }
 
     /// The locations of the slots whose numbers are in `slots`.
     pub fn within(&self, slots: &std::ops::Range<usize>) -> &[SlotLocation] {
-        let before = |end: usize| self.location.partition_point(|location| location.slot < end);
-        &self.location[before(slots.start)..before(slots.end)]
+        let before = |end: usize| self.locations.partition_point(|location| location.slot < end);
+        &self.locations[before(slots.start)..before(slots.end)]
     }
 }
 
@@ -53,32 +53,30 @@ pub(crate) fn lay_out(request: &ScanRequest, slots: &[Slot], filter_slots: usize
     let mut layouts = Vec::new();
     for (schema, locations) in request.locations(|_| !readers.is_empty()) {
         layouts.resize_with(layouts.len().max(schema as usize + 1), Layout::default);
-        let Layout { leaves, location } = &mut layouts[schema as usize];
+        let Layout { leaves, locations: found } = &mut layouts[schema as usize];
         // Where every file has its own schema, these are most of a scan's memory.
         leaves.reserve_exact(locations.len());
-        location.reserve_exact(locations.len());
-        for column_location in locations {
-            let column = &request.columns[column_location.wanted];
-            let Some(stored_type) = column
-                .stored_types
-                .iter()
-                .position(|stored_type| stored_type.def == column_location.def)
+        found.reserve_exact(locations.len());
+        for location in locations {
+            let column = &request.columns[location.wanted];
+            let Some(stored_type) =
+                column.stored_types.iter().position(|stored_type| stored_type.def == location.def)
             else {
                 continue;
             };
-            for &slot in readers.get(&column_location.wanted).into_iter().flatten() {
+            for &slot in readers.get(&location.wanted).into_iter().flatten() {
                 let Some(read) = &slots[slot].reads[stored_type] else { continue };
                 let (first, chunks) = read
                     .as_ref()
                     .map_or((0, 0), |read| (read.decoding.first_leaf, read.decoding.leaves.len()));
-                location.push(SlotLocation { slot, stored_type, chunk: leaves.len(), chunks });
-                let indices = (column_location.first_leaf + first..).take(chunks);
+                found.push(SlotLocation { slot, stored_type, chunk: leaves.len(), chunks });
+                let indices = (location.first_leaf + first..).take(chunks);
                 let with_statistics = (slot < filter_slots || slots[slot].is_only_counted)
                     && matches!(slots[slot].wanted, SlotSource::Column(..));
                 leaves.extend(indices.map(|index| Leaf { index, with_statistics }));
             }
         }
-        location.sort_unstable_by_key(|location| location.slot);
+        found.sort_unstable_by_key(|location| location.slot);
     }
     layouts
 }

@@ -168,7 +168,7 @@ impl ScanPlan {
     }
 
     pub fn layout(&self, file: u32) -> &Layout {
-        static NOTHING: Layout = Layout { leaves: Vec::new(), location: Vec::new() };
+        static NOTHING: Layout = Layout { leaves: Vec::new(), locations: Vec::new() };
         let summary = self.input.inventory.files[file as usize].summary();
         summary.map_or(&NOTHING, |summary| {
             self.layouts.get(summary.schema as usize).unwrap_or(&NOTHING)

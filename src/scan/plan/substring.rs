@@ -68,8 +68,8 @@ mod tests {
 
     #[test]
     fn lengths_padding_and_neighbours_never_match() {
-        let row_groups = ["", "a", "ab", "\0", "\u{2}", "é", "bbbbbbbbbb"];
-        let texts = itertools::repeat_n(row_groups, 3)
+        let fragments = ["", "a", "ab", "\0", "\u{2}", "é", "bbbbbbbbbb"];
+        let texts = itertools::repeat_n(fragments, 3)
             .multi_cartesian_product()
             .map(|parts| parts.concat())
             .collect_vec();

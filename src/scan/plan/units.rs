@@ -23,7 +23,7 @@ pub(crate) struct RowGroupRef {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Unit {
-    pub groups: Vec<RowGroupRef>,
+    pub row_groups: Vec<RowGroupRef>,
     pub files: usize,
     pub rows: u64,
     /// The approximate stored size of the unit, over all columns.
@@ -68,7 +68,7 @@ impl ScanWork {
     /// One task's units.
     pub fn of(units: Vec<Unit>, is_remote: bool) -> Self {
         use itertools::Itertools;
-        let groups = || units.iter().flat_map(|unit| &unit.groups);
+        let groups = || units.iter().flat_map(|unit| &unit.row_groups);
         let (files, row_groups) =
             (groups().map(|group| group.file).dedup().count(), groups().count());
         Self {
@@ -132,8 +132,9 @@ pub(crate) fn cut(
                 units.push(Unit::default());
             }
             if let Some(unit) = units.last_mut() {
-                unit.files += usize::from(unit.groups.last().is_none_or(|last| last.file != file));
-                unit.groups.push(RowGroupRef { file, index: index as u32, first_row, rows });
+                unit.files +=
+                    usize::from(unit.row_groups.last().is_none_or(|last| last.file != file));
+                unit.row_groups.push(RowGroupRef { file, index: index as u32, first_row, rows });
                 (unit.rows, unit.bytes) = (unit.rows + rows, unit.bytes + bytes);
             }
             first_row += rows;

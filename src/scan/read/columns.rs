@@ -221,13 +221,10 @@ impl<'a> SlotReader<'a> {
     fn parts(&mut self, slot: usize, rows: usize) -> Result<(Vec<Part>, Vec<ArrayRef>)> {
         let locations = std::mem::take(&mut self.locations[slot - self.slots.start]);
         let mut parts: Vec<Part> = Vec::new();
-        for column_location in &locations {
-            match parts
-                .iter_mut()
-                .find(|part| part[0].1.stored_type == column_location.1.stored_type)
-            {
-                Some(part) => part.push(*column_location),
-                None => parts.push(vec![*column_location]),
+        for entry in &locations {
+            match parts.iter_mut().find(|part| part[0].1.stored_type == entry.1.stored_type) {
+                Some(part) => part.push(*entry),
+                None => parts.push(vec![*entry]),
             }
         }
         let mut decoded: Result<Vec<_>> =
@@ -237,7 +234,7 @@ impl<'a> SlotReader<'a> {
             .is_ok_and(|parts| parts.iter().all(|(_, loss)| loss.nulled + loss.rounded == 0));
         if !is_clean && parts.len() < locations.len() {
             // Decode again one row group at a time, to learn which file to name.
-            parts = locations.iter().map(|column_location| vec![*column_location]).collect();
+            parts = locations.iter().map(|entry| vec![*entry]).collect();
             decoded = parts.iter().map(|part| self.decode(part, rows)).collect();
         }
         self.locations[slot - self.slots.start] = locations;

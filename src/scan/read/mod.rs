@@ -16,7 +16,7 @@ use crate::scan::read::sender::BatchSender;
 use crate::scan::row_group::{self, RowGroupRead, for_each_file};
 
 pub(crate) async fn unit(plan: &ScanPlan, unit: &Unit, sender: &BatchSender) -> Result<()> {
-    let mut row_groups: Vec<_> = unit.groups.iter().copied().map(RowGroupRead::new).collect();
+    let mut row_groups: Vec<_> = unit.row_groups.iter().copied().map(RowGroupRead::new).collect();
     plan.keep_by_path(&mut row_groups, |row_group| row_group.meta.file)?;
     let filter = plan.filter.current()?;
     let pruner = filter.pruner();

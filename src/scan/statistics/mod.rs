@@ -43,12 +43,12 @@ async fn gather(
     threads: usize,
 ) -> Result<Vec<Vec<Option<UnitStatistics>>>> {
     let is_remote = plan.input.inventory.is_remote();
-    let in_tasks = units.iter().map(|unit| unit.groups.len()).sum::<usize>() > FEW_ROW_GROUPS;
+    let in_tasks = units.iter().map(|unit| unit.row_groups.len()).sum::<usize>() > FEW_ROW_GROUPS;
     let one = |at: usize| {
         let (plan, units) = (Arc::clone(plan), Arc::clone(units));
         let work = async move {
             let mut row_groups =
-                units[at].groups.iter().copied().map(RowGroupRead::new).collect_vec();
+                units[at].row_groups.iter().copied().map(RowGroupRead::new).collect_vec();
             for_each_file(&plan, &mut row_groups, |row_groups| narrow(&plan, row_groups, false))
                 .await?;
             Ok((0..plan.slots.len())
@@ -157,7 +157,7 @@ pub(crate) async fn sample_row_bytes(
     };
     let large = units
         .iter()
-        .flat_map(|unit| &unit.groups)
+        .flat_map(|unit| &unit.row_groups)
         .filter(|group| largest(group) >= least_bytes)
         .collect_vec();
     let Some(densest) = large.iter().max_by_key(|group| largest(group) / group.rows.max(1)) else {

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use itertools::Itertools;
 
 use crate::error::Error;
+use crate::schema::fold;
 
 /// A longer chain of `OR`s is balanced.
 const LONG_CHAIN: usize = 32;
@@ -28,6 +29,7 @@ impl VisitorMut for Sugar {
             select.projection = vec![SelectItem::Wildcard(Default::default())];
         }
         select.flavor = SelectFlavor::Standard;
+        name_repeated_casts(&mut select.projection);
         if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
             as_grouping_sets(keys);
         }
@@ -128,6 +130,37 @@ impl VisitorMut for Sugar {
 
 fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+/// DataFusion names a cast after its operand, and would refuse `SELECT x, x::DATE` as one name twice.
+fn name_repeated_casts(items: &mut [SelectItem]) {
+    fn operand(expr: &Expr) -> &Expr {
+        match expr {
+            Expr::Cast { expr, .. }
+            | Expr::Nested(expr)
+            | Expr::AtTimeZone { timestamp: expr, .. } => operand(expr),
+            other => other,
+        }
+    }
+    let unnamed = |item: &SelectItem| match item {
+        SelectItem::UnnamedExpr(expr) => Some(fold(&operand(expr).to_string()).into_owned()),
+        _ => None,
+    };
+    let is_cast = |item: &SelectItem| {
+        matches!(item, SelectItem::UnnamedExpr(Expr::Cast { .. } | Expr::AtTimeZone { .. }))
+    };
+    if !items.iter().any(is_cast) {
+        return;
+    }
+    let uses = items.iter().filter_map(unnamed).counts();
+    for item in items.iter_mut().filter(|item| is_cast(item)) {
+        if unnamed(item).is_some_and(|name| uses[&name] > 1)
+            && let SelectItem::UnnamedExpr(expr) = item
+        {
+            let alias = ast::Ident::with_quote('"', expr.to_string());
+            *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
+        }
+    }
 }
 
 pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {

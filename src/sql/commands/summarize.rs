@@ -15,6 +15,7 @@ use datafusion::functions_aggregate::variance::VarianceAccumulator;
 use datafusion::logical_expr::Accumulator;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::{Column, StatsType};
+use foldhash::HashSet;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -23,9 +24,10 @@ use crate::batches::{batch, numbers, shrunk, texts};
 use crate::error::Result;
 use crate::schema::type_name;
 
-/// A column's values wait until there are this many. Accumulators cost kilobytes and microseconds each
-/// time they are used, and most columns of a wide table never get this far.
-const FEW_VALUES: usize = 1024;
+/// A column's values wait until they are as large as its sketches would be. Most columns of a wide
+/// table never get this far.
+const FEW_VALUES: usize = 2048;
+const QUARTILES: [f64; 3] = [0.25, 0.5, 0.75];
 
 /// The query that a `SUMMARIZE` statement is about.
 pub(in crate::sql) fn subject(sql: &str) -> Option<String> {
@@ -48,10 +50,23 @@ struct ColumnSummary {
     values: u64,
     waiting: Vec<ArrayRef>,
     waiting_values: usize,
-    /// Takes hashes, so that it works for every type.
-    distinct: Option<Box<dyn Accumulator>>,
     extremes: Option<(MinAccumulator, MaxAccumulator)>,
-    numbers: Option<(VarianceAccumulator, ApproxPercentileAccumulator)>,
+    variance: Option<VarianceAccumulator>,
+    sketches: Option<Sketches>,
+}
+
+/// What the distinct count and the quartiles need of some values.
+#[derive(Default)]
+struct Sample {
+    /// Hashes, so that values of every type can be counted.
+    hashes: Vec<u64>,
+    finite: Vec<f64>,
+}
+
+/// Estimates for a column that has too many values to keep.
+struct Sketches {
+    distinct: Box<dyn Accumulator>,
+    digest: ApproxPercentileAccumulator,
 }
 
 /// One row of the result, without the column's name and type.
@@ -62,12 +77,6 @@ struct Row {
     distinct: u64,
     /// The mean, the standard deviation and the three quartiles.
     numbers: [Option<f64>; 5],
-}
-
-fn hashes(values: &ArrayRef) -> Result<Vec<u64>> {
-    let mut hashes = vec![0; values.len()];
-    create_hashes([values], &RandomState::default(), &mut hashes)?;
-    Ok(hashes)
 }
 
 impl ColumnSummary {
@@ -82,19 +91,18 @@ impl ColumnSummary {
         if self.waiting_values < FEW_VALUES {
             return Ok(());
         }
-        let mut distinct = self.distinct.take().map_or_else(distinct_counter, Ok)?;
-        for values in self.accumulate()?.iter() {
-            distinct.update_batch(&[Arc::new(UInt64Array::from(hashes(values)?))])?;
-        }
-        self.distinct = Some(distinct);
+        let sample = self.accumulate()?;
+        let mut sketches = self.sketches.take().map_or_else(Sketches::new, Ok)?;
+        sketches.add(sample)?;
+        self.sketches = Some(sketches);
         Ok(())
     }
 
-    /// Takes the waiting values into all but the distinct count, and gives them.
-    fn accumulate(&mut self) -> Result<Option<ArrayRef>> {
-        let waiting = std::mem::take(&mut self.waiting);
+    /// Takes the waiting values into the statistics that need no sketch.
+    fn accumulate(&mut self) -> Result<Sample> {
+        let (waiting, mut sample) = (std::mem::take(&mut self.waiting), Sample::default());
         if waiting.is_empty() {
-            return Ok(None);
+            return Ok(sample);
         }
         let values = [concat(&waiting.iter().map(AsRef::as_ref).collect_vec())?];
         let data_type = values[0].data_type();
@@ -106,63 +114,77 @@ impl ColumnSummary {
             max.update_batch(&values)?;
         }
         if data_type.is_numeric() {
-            let fresh = (
-                VarianceAccumulator::try_new(StatsType::Sample)?,
-                ApproxPercentileAccumulator::new(0.5, DataType::Float64),
-            );
-            let (variance, digest) = self.numbers.get_or_insert(fresh);
             let floats = cast(&values[0], &DataType::Float64)?;
-            let finite = floats
-                .as_primitive::<Float64Type>()
-                .values()
-                .iter()
-                .copied()
-                .filter(|value| value.is_finite());
-            digest.update_batch(&[Arc::new(Float64Array::from_iter_values(finite))])?;
-            variance.update_batch(&[floats])?;
+            sample.finite = floats.as_primitive::<Float64Type>().values().to_vec();
+            sample.finite.retain(|value| value.is_finite());
+            let fresh = VarianceAccumulator::try_new(StatsType::Sample)?;
+            self.variance.get_or_insert(fresh).update_batch(&[floats])?;
         }
-        Ok(values.into_iter().next())
+        sample.hashes = vec![0; values[0].len()];
+        create_hashes(&values, &RandomState::default(), &mut sample.hashes)?;
+        Ok(sample)
     }
 
     fn finish(mut self) -> Result<Row> {
-        let last = self.accumulate()?.as_ref().map(hashes).transpose()?.unwrap_or_default();
-        let mut row = Row { values: self.values, ..Row::default() };
-        row.distinct = match &mut self.distinct {
-            Some(distinct) => {
-                distinct.update_batch(&[Arc::new(UInt64Array::from(last))])?;
-                u64::try_from(distinct.evaluate()?)?.min(self.values)
-            }
-            None => last.into_iter().sorted_unstable().dedup().count() as u64,
+        let mut last = self.accumulate()?;
+        let (distinct, [q25, q50, q75]) = match self.sketches {
+            Some(sketches) => sketches.finish(last)?,
+            None => (
+                HashSet::from_iter(last.hashes).len() as u64,
+                QUARTILES.map(|share| quantile(&mut last.finite, share)),
+            ),
         };
+        let mut row =
+            Row { values: self.values, distinct: distinct.min(self.values), ..Row::default() };
         if let Some((min, max)) = &mut self.extremes {
             row.extremes = [min.evaluate()?, max.evaluate()?]
                 .map(|value| array_value_to_string(&value.to_array().ok()?, 0).ok());
         }
-        if let Some((variance, digest)) = &mut self.numbers {
-            let state: Vec<_> = digest.state()?.iter().map(|part| part.to_array()).try_collect()?;
-            let quantile = |share: f64| {
-                let mut asked = ApproxPercentileAccumulator::new(share, DataType::Float64);
-                asked.merge_batch(&state).ok()?;
-                asked.evaluate().ok()?.try_into().ok()
-            };
+        if let Some(variance) = &mut self.variance {
             let deviation = f64::try_from(variance.evaluate()?).ok().map(f64::sqrt);
-            row.numbers = [
-                Some(variance.get_mean()),
-                deviation,
-                quantile(0.25),
-                quantile(0.5),
-                quantile(0.75),
-            ];
+            row.numbers = [Some(variance.get_mean()), deviation, q25, q50, q75];
         }
         Ok(row)
     }
 }
 
-fn distinct_counter() -> Result<Box<dyn Accumulator>> {
-    let schema = Arc::new(Schema::new(vec![Field::new("hash", DataType::UInt64, false)]));
-    let call =
-        AggregateExprBuilder::new(approx_distinct_udaf(), vec![Arc::new(Column::new("hash", 0))]);
-    Ok(call.schema(schema).alias("distinct").build()?.create_accumulator()?)
+/// Interpolates as a t-digest of these values would.
+fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
+    let last = values.len().checked_sub(1)?;
+    let rank = (share * values.len() as f64 - 0.5).clamp(0.0, last as f64);
+    let (_, &mut low, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
+    let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
+    Some(if low == high { low } else { low * (1.0 - rank.fract()) + high * rank.fract() })
+}
+
+impl Sketches {
+    fn new() -> Result<Self> {
+        let schema = Arc::new(Schema::new(vec![Field::new("hash", DataType::UInt64, false)]));
+        let hashes = vec![Arc::new(Column::new("hash", 0)) as _];
+        let call = AggregateExprBuilder::new(approx_distinct_udaf(), hashes).schema(schema);
+        Ok(Self {
+            distinct: call.alias("distinct").build()?.create_accumulator()?,
+            digest: ApproxPercentileAccumulator::new(0.5, DataType::Float64),
+        })
+    }
+
+    fn add(&mut self, sample: Sample) -> Result<()> {
+        self.distinct.update_batch(&[Arc::new(UInt64Array::from(sample.hashes))])?;
+        Ok(self.digest.update_batch(&[Arc::new(Float64Array::from(sample.finite))])?)
+    }
+
+    /// The distinct count and the quartiles.
+    fn finish(mut self, last: Sample) -> Result<(u64, [Option<f64>; 3])> {
+        self.add(last)?;
+        let state: Vec<_> =
+            self.digest.state()?.iter().map(|part| part.to_array()).try_collect()?;
+        let estimate = |share: f64| {
+            let mut asked = ApproxPercentileAccumulator::new(share, DataType::Float64);
+            asked.merge_batch(&state).ok()?;
+            asked.evaluate().ok()?.try_into().ok()
+        };
+        Ok((u64::try_from(self.distinct.evaluate()?)?, QUARTILES.map(estimate)))
+    }
 }
 
 pub(in crate::sql) async fn summarize(mut rows: SendableRecordBatchStream) -> Result<RecordBatch> {

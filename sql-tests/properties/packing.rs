@@ -1,4 +1,4 @@
-//! Plain queries of many columns bypass the planner, and give what the planner does.
+//! A selection of many columns that is planned as one struct gives what its columns would.
 
 use arrow::datatypes::{DataType, Field};
 use marquetry::Session;
@@ -9,7 +9,7 @@ use crate::support::place::Place;
 use crate::support::{cells, run};
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_shortcut_changes_no_answer() {
+async fn packing_changes_no_answer() {
     let (mut dice, place, session) = (Dice::new(0), Place::local(), Session::new().unwrap());
     for file in 0..3 {
         let held = (0..120).filter(|at| at % 3 != file);
