@@ -61,6 +61,29 @@ async fn scans_count_against_the_limit_and_give_it_back() {
     assert_eq!(pool.reserved(), 0);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_chunk_is_read_whole_past_a_large_dictionary() {
+    let (place, session) = (Place::local(), Session::new().unwrap());
+    let rows =
+        files::batch("SELECT value AS id, value || repeat('x', 20000) AS s FROM range(600)").await;
+    for (name, codec) in [("a", "snappy"), ("b", "zstd(1)")] {
+        let how = format!("codec={codec} page_rows=100 dictionary_bytes=5000000");
+        place.put(&format!("{name}.parquet"), files::parquet(&rows, &how)).await;
+    }
+    session.add_table("t", [place.root()]).unwrap();
+    for (filter, count) in [
+        ("true", "1200"),
+        ("id % 97 = 0", "14"),
+        ("s LIKE '%99x%'", "12"),
+        ("s = '7' || repeat('x', 20000)", "2"),
+    ] {
+        let sql = format!(
+            "SELECT count(*) FILTER (WHERE s = id || repeat('x', 20000)) FROM t WHERE {filter}"
+        );
+        assert_eq!(cells(&run(&session, &sql).await.unwrap()), [[count]], "{filter}");
+    }
+}
+
 #[test]
 fn spills_leave_no_files_and_a_failure_names_their_folder() {
     let home = tempfile::tempdir().unwrap();

@@ -105,7 +105,12 @@ patch!(floats:
     "SELECT avg(f) OVER (ORDER BY i ROWS 1 PRECEDING) FROM (VALUES (1, 'NaN'::DOUBLE), (2, 1), (3, 2), (4, NULL)) t(i, f)" => "NaN, NaN, 1.5, 2.0",
 );
 
+patch!(computed_nans:
+    "SELECT -f > 1, f / f < 0.5 FROM (VALUES ('NaN'::DOUBLE), (0)) t(f)" => "true false, false false",
+);
+
 patch!(functions:
+    "SELECT DISTINCT ON (k) id FROM b ORDER BY k, id DESC, id" => "10, 20",
     "SELECT length([10, 20])" => "2",
     "SELECT list_sum([9007199254740993, 0])" => "9007199254740993",
     "SELECT count(*) FROM (VALUES (1.5::DECIMAL(12, 3))) l(d) JOIN (VALUES (1.5::DECIMAL(12, 3))) r(e) ON round(d, 1) = e" => "1",

@@ -259,7 +259,9 @@ async fn check(seed: u64) {
             .iter()
             .fold(sql.clone(), |sql, (name, location)| sql.replace(name, location));
         assert_same_rows(
-            &run(&session, &on_files).await.expect(&case("a session")),
+            &run(&session, &on_files)
+                .await
+                .unwrap_or_else(|error| panic!("{}: {error}", case("a session"))),
             &expected,
             &case("a session"),
         );

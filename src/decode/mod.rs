@@ -8,5 +8,5 @@ mod zstd;
 
 pub(crate) use decoder::{BoxedPageReader, decoder};
 pub(crate) use equality_search::rows_that_may_hold;
-pub(crate) use pages::pages;
+pub(crate) use pages::{PageUse, pages};
 pub(crate) use substring_search::SubstringSearch;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::basic::{CompressionCodec, Encoding};
+use parquet::basic::{CompressionCodec, Encoding, Type};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -16,19 +16,32 @@ use super::{BoxedPageReader, zstd};
 use crate::footer::Chunk;
 use crate::footer::thrift::ThriftReader;
 
-/// The pages of `chunk`, which has `rows` rows of `column`. `is_sparse` says most may be skipped.
+/// A decoder is made to let go of a larger dictionary once its chunk goes on with plain pages.
+const LARGE_DICTIONARY: usize = 4 << 20;
+
+/// What a chunk's pages are read for.
+#[derive(Clone, Copy)]
+pub(crate) struct PageUse {
+    /// Most pages may be skipped.
+    pub is_sparse: bool,
+    /// Their bytes are searched, and not decoded as they are.
+    pub is_searched: bool,
+}
+
+/// The pages of `chunk`, which has `rows` rows of `column`.
 pub(crate) fn pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     chunk: &Chunk,
     column: &ColumnDescPtr,
     rows: u64,
     locations: Option<Vec<PageLocation>>,
-    is_sparse: bool,
+    usage: PageUse,
 ) -> Result<BoxedPageReader> {
     let codec = CompressionCodec::VARIANTS.iter().find(|codec| **codec as i64 == chunk.codec);
     let codec = *codec.ok_or_else(|| problem("its codec is unknown"))?;
-    let is_small_zstd =
-        codec == CompressionCodec::ZSTD && chunk.bytes.end - chunk.bytes.start <= zstd::SMALL_CHUNK;
+    let is_small_zstd = codec == CompressionCodec::ZSTD
+        && chunk.bytes.end - chunk.bytes.start <= zstd::SMALL_CHUNK
+        && chunk.decoded_size <= LARGE_DICTIONARY as u64;
     let start = chunk.bytes.start as i64;
     let metadata = ColumnChunkMetaData::builder(Arc::clone(column))
         .set_compression_codec(if is_small_zstd { CompressionCodec::UNCOMPRESSED } else { codec })
@@ -41,11 +54,17 @@ pub(crate) fn pages<R: ChunkReader + 'static>(
         SerializedPageReader::new(Arc::clone(&file), &metadata, rows as usize, locations)
     };
     let (mut inner, mut dictionary) = (open(locations)?, None);
-    if is_sparse && flat && inner.peek_next_page()?.is_some_and(|page| page.is_dict) {
+    if usage.is_sparse && flat && inner.peek_next_page()?.is_some_and(|page| page.is_dict) {
         inner.skip_next_page()?;
         dictionary = Some(Box::new(open(None)?));
     }
+    // Only the decoders of byte arrays take a second dictionary.
+    let may_let_go = !usage.is_searched
+        && column.physical_type() == Type::BYTE_ARRAY
+        && chunk.decoded_size > LARGE_DICTIONARY as u64;
     Ok(Box::new(CheckedPages {
+        spare: may_let_go.then(|| open(None).map(Box::new)).transpose()?,
+        has_large_dictionary: false,
         inner,
         dictionary,
         waiting: None,
@@ -66,7 +85,10 @@ struct CheckedPages<R: ChunkReader> {
     /// The dictionary page, deferred until a data page needs it. Writers fall back to plain
     /// encoding once a dictionary is large, so most pages of such a chunk never need it.
     dictionary: Option<Box<SerializedPageReader<R>>>,
-    /// The data page that needed the dictionary, to be returned right after it.
+    /// To read the dictionary again, should a page need it after the decoder has let go of it.
+    spare: Option<Box<SerializedPageReader<R>>>,
+    has_large_dictionary: bool,
+    /// A data page, to be returned right after the dictionary page that was put before it.
     waiting: Option<Box<Page>>,
     /// If `inner` leaves the pages compressed, the size that the footer gives for all of them.
     zstd_limit: Option<u64>,
@@ -93,9 +115,25 @@ impl<R: ChunkReader> CheckedPages<R> {
         let encoding = page.as_ref().map(Page::encoding);
         let needs_it =
             matches!(encoding, Some(Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY));
-        let Some(mut dictionary) = self.dictionary.take_if(|_| needs_it) else { return Ok(page) };
-        self.waiting = page.map(Box::new);
-        dictionary.get_next_page()
+        if let Some(mut dictionary) = self.dictionary.take_if(|_| needs_it) {
+            self.waiting = page.map(Box::new);
+            return dictionary.get_next_page();
+        }
+        let is_plain = !needs_it && page.as_ref().is_some_and(Page::is_data_page);
+        if let Some(spare) = self.spare.take_if(|_| is_plain && self.has_large_dictionary) {
+            (self.dictionary, self.waiting) = (Some(spare), page.map(Box::new));
+            let (buf, encoding) = (Bytes::new(), Encoding::PLAIN);
+            return Ok(Some(Page::DictionaryPage {
+                buf,
+                num_values: 0,
+                encoding,
+                is_sorted: false,
+            }));
+        }
+        if let Some(Page::DictionaryPage { buf, .. }) = &page {
+            self.has_large_dictionary = buf.len() > LARGE_DICTIONARY;
+        }
+        Ok(page)
     }
 
     fn is_plausible(&self, page: &Page) -> Option<bool> {

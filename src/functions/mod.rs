@@ -8,6 +8,7 @@ mod float_aggregates;
 mod list_length;
 mod list_sum;
 mod opaque;
+mod positive_nan;
 
 pub(crate) use checked_arithmetic::{Arithmetic, checked};
 pub(crate) use checked_sum::checked_sum;
@@ -17,6 +18,7 @@ pub(crate) use float_aggregates::FloatAggregate;
 pub(crate) use list_length::ListLength;
 pub(crate) use list_sum::ListSum;
 pub(crate) use opaque::opaque;
+pub(crate) use positive_nan::PositiveNan;
 #[cfg(feature = "proto")]
 use {
     datafusion::logical_expr::{AggregateUDF, ScalarUDF},
@@ -31,6 +33,7 @@ pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
         ListLength::new().into(),
         ListSum::new().into(),
         opaque::function(),
+        PositiveNan::function(),
         comparable_interval(),
     ];
     plain.into_iter().chain(Arithmetic::ALL.map(checked)).map(Arc::new).collect()

@@ -14,7 +14,7 @@ pub(super) fn function() -> ScalarUDF {
     Opaque(Signature::any(1, Volatility::Immutable)).into()
 }
 
-/// `expr`, under the same column name. DataFusion takes it to be nullable.
+/// The value of `expr`, which DataFusion takes to be nullable.
 pub(crate) fn opaque(expr: Expr) -> Expr {
     function().call(vec![expr])
 }
@@ -24,8 +24,9 @@ impl ScalarUDFImpl for Opaque {
         "opaque"
     }
 
+    /// With any cast spelt out, since a join puts its keys beside the columns that they are made of.
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        take_function_args(self.name(), arguments).map(|[only]| only.schema_name().to_string())
+        take_function_args(self.name(), arguments).map(|[only]| only.to_string())
     }
 
     fn signature(&self) -> &Signature {

@@ -63,7 +63,10 @@ fn before_type_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Result<Log
 fn after_type_coercion(plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
     rewrite_expressions(plan, &[zones::wall_clock_casts, patches::exact_time_literals])?
         .transform_data(|plan| {
-            rewrite_expressions(plan, &[arithmetic::checked_operators, patches::expressions])
+            rewrite_expressions(
+                plan,
+                &[arithmetic::checked_operators, patches::expressions, patches::computed_nans],
+            )
         })?
         .transform_data(patches::interval_order)
         .map(|done| done.data)
@@ -73,7 +76,14 @@ fn after_type_coercion(plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPl
 fn after_optimizer_pass(plan: LogicalPlan) -> Logical {
     statistics::request(plan)?
         .transform_data(|plan| {
-            rewrite_expressions(plan, &[arithmetic::checked_sums, patches::both_zeros_in_list])
+            rewrite_expressions(
+                plan,
+                &[
+                    arithmetic::checked_sums,
+                    patches::both_zeros_in_list,
+                    patches::distinct_order_keys,
+                ],
+            )
         })?
         .transform_data(patches::float_aggregates)
 }

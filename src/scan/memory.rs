@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+    GreedyMemoryPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
 use crate::error::{Error, Result};
@@ -18,6 +18,8 @@ const BATCHES_PER_THREAD: u64 = 32;
 #[derive(Debug, Clone)]
 pub(crate) struct MemoryBudget {
     pool: Arc<dyn MemoryPool>,
+    /// Counts only this budget's reservations.
+    required: Arc<dyn MemoryPool>,
     pub limit: u64,
     /// The size that batches aim at.
     pub batch_bytes: u64,
@@ -36,6 +38,7 @@ impl MemoryBudget {
         let share = limit / (threads.max(1) as u64 * BATCHES_PER_THREAD);
         Self {
             pool: Arc::clone(pool),
+            required: Arc::new(GreedyMemoryPool::new(limit as usize)),
             limit,
             batch_bytes: share.clamp(
                 *BATCH_BYTES.start(),
@@ -44,20 +47,26 @@ impl MemoryBudget {
         }
     }
 
-    pub fn reservation(&self, name: &str) -> MemoryReservation {
-        MemoryConsumer::new(name).register(&self.pool)
+    pub fn reservation(&self, name: &str) -> Reservation {
+        let register = |pool| MemoryConsumer::new(name).register(pool);
+        Reservation { shared: register(&self.pool), required: register(&self.required) }
     }
+}
 
-    /// Grows `reservation` to `bytes` that the work cannot do without.
-    ///
-    /// Sorts and aggregations take all that is free, and give it back only when they are refused
-    /// more. So this succeeds even in a full pool, and makes them spill sooner. It fails past the
-    /// limit itself.
-    pub fn require(&self, reservation: &MemoryReservation, bytes: u64) -> Result<()> {
-        if bytes > self.limit {
-            return Err(Error::OutOfMemory);
-        } else if bytes as usize > reservation.size() {
-            reservation.resize(bytes as usize);
+/// Memory that some work cannot do without.
+pub(crate) struct Reservation {
+    shared: MemoryReservation,
+    required: MemoryReservation,
+}
+
+impl Reservation {
+    /// Sorts and aggregations take all that is free, and give it back only when they are refused more.
+    /// So this succeeds even in a full pool, and makes them spill sooner. It fails once the
+    /// reservations of one budget pass the limit by themselves.
+    pub fn grow_to(&self, bytes: u64) -> Result<()> {
+        if bytes as usize > self.shared.size() {
+            self.required.try_resize(bytes as usize).map_err(|_| Error::OutOfMemory)?;
+            self.shared.resize(bytes as usize);
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ use indexmap::IndexSet;
 
 pub(crate) use self::audit::{contradictions, files_with_nulls};
 pub(crate) use self::input::{ColumnLocations, ScanInput};
-pub(crate) use self::memory::MemoryBudget;
+pub(crate) use self::memory::{MemoryBudget, Reservation};
 pub(crate) use self::plan::request::LongForm;
 use self::plan::request::ScanRequest;
 use self::plan::{ScanPlan, units};

@@ -8,7 +8,7 @@ use parquet::arrow::arrow_reader::RowSelection;
 use parquet::errors::ParquetError;
 use parquet::file::page_index::offset_index::PageLocation;
 
-use crate::decode::{BoxedPageReader, pages};
+use crate::decode::{BoxedPageReader, PageUse, pages};
 use crate::error::{Error, Result};
 use crate::footer::{Chunk, ChunkStatistics, dictionary_entry_bytes};
 use crate::scan::plan::ScanPlan;
@@ -104,14 +104,15 @@ impl RowGroupRead {
         first: usize,
         SlotDecoding { decoding, search, .. }: &SlotDecoding,
         leaf: usize,
-        is_sparse: bool,
+        usage: PageUse,
     ) -> Result<BoxedPageReader, ParquetError> {
         let data = self.data.as_ref().or(streamed);
         let data =
             data.ok_or_else(|| ParquetError::General("its bytes were not fetched".into()))?;
         let (chunk, column) = (&self.chunks[first + leaf], &decoding.leaves[leaf]);
         let locations = self.page_locations.get(first + leaf).cloned().flatten();
-        let pages = pages(Arc::clone(data), chunk, column, self.meta.rows, locations, is_sparse)?;
+        let usage = PageUse { is_searched: usage.is_searched || search.is_some(), ..usage };
+        let pages = pages(Arc::clone(data), chunk, column, self.meta.rows, locations, usage)?;
         Ok(match search {
             Some(search) => search.in_pages(pages),
             None => pages,

@@ -31,7 +31,7 @@ pub(crate) use names::{NameIndex, fold};
 pub(crate) use options::flag;
 pub use options::{OnBadFile, OnBadValue, Options};
 pub(crate) use partition::{NULL_FOLDER, Partitions, PathValues, key_value, reads_back};
-pub(crate) use raw::{NANOS_PER_DAY, nanos_per, null_under, relabel};
+pub(crate) use raw::{NANOS_PER_DAY, nanos_per, null_under, relabel, unsigned_nans};
 pub(crate) use review::declares;
 pub(crate) use type_names::{OptionParser, brief_type, children, type_name};
 pub(crate) use walk::FieldNode;

@@ -72,7 +72,7 @@ pub(super) fn intervals(values: &FixedSizeBinaryArray) -> ArrayRef {
 
 /// Clears the sign of every NaN. Arrow would sort a NaN that has one, as `0.0 / 0.0` does on x86,
 /// below every number and apart from the other NaNs.
-pub(super) fn unsigned_nans(array: ArrayRef) -> ArrayRef {
+pub(crate) fn unsigned_nans(array: ArrayRef) -> ArrayRef {
     macro_rules! clear {
         ($arrow:ty, $float:ty) => {{
             let floats = array.as_primitive::<$arrow>();

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use datafusion::execution::memory_pool::MemoryReservation;
 use indexmap::IndexMap;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{
@@ -20,7 +19,7 @@ use super::layout::ONE_FILE;
 use super::partitions::Keys;
 use super::{Problem, Staged, WriteOptions, problem};
 use crate::footer::{Interner, footer_range, skim};
-use crate::scan::MemoryBudget;
+use crate::scan::{MemoryBudget, Reservation};
 use crate::storage::LocalFile;
 
 const GROUP_ROWS: usize = 1 << 20;
@@ -53,8 +52,7 @@ struct Dataset<'a> {
     partitions: IndexMap<String, Partition>,
     group_bytes: usize,
     memory: usize,
-    budget: MemoryBudget,
-    reservation: MemoryReservation,
+    reservation: Reservation,
     batches: usize,
     /// Total bytes before and after compression, over the row groups written so far.
     compression: (u64, u64),
@@ -91,7 +89,6 @@ pub(super) fn write(
             .max(1),
         memory: 0,
         reservation: budget.reservation("marquetry writer"),
-        budget,
         batches: 0,
         compression: (1, 1),
         id: unique_id(),
@@ -137,7 +134,7 @@ impl Dataset<'_> {
             self.memory += buffer.memory;
             let (is_full, encoded) =
                 (buffer.bytes >= room || buffer.rows == GROUP_ROWS, buffer.bytes);
-            let needed = self.budget.require(&self.reservation, (self.memory + encoded) as u64);
+            let needed = self.reservation.grow_to((self.memory + encoded) as u64);
             needed.map_err(|error| ParquetError::External(error.into()))?;
             if is_full {
                 self.flush(at)?;

@@ -1,14 +1,14 @@
 //! Places where DataFusion tells 0.0 from -0.0, or mishandles NaN and the infinities.
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, ExprSchemable, LogicalPlan, WindowFunctionDefinition, lit,
 };
 
-use crate::functions::FloatAggregate;
+use crate::functions::{FloatAggregate, PositiveNan};
 use crate::optimizer::Logical;
 use crate::optimizer::rewrite::rewrite_node;
 
@@ -27,6 +27,29 @@ pub(crate) fn both_zeros_in_list(expr: &Expr, _: &DFSchema) -> Result<Option<Exp
     let mut test = test.clone();
     test.list.push(lit(zero.arithmetic_negate()?));
     Ok(Some(Expr::InList(test)))
+}
+
+/// The NaN that a processor makes of `0.0 / 0.0` may be negative, and so less than every number.
+pub(crate) fn computed_nans(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    const PARTIAL: [&str; 14] = [
+        "acos", "acosh", "asin", "atanh", "cos", "cot", "ln", "log", "log10", "log2", "power",
+        "sin", "sqrt", "tan",
+    ];
+    let may_give_nan = match expr {
+        Expr::BinaryExpr(binary) => binary.op.is_numerical_operators(),
+        Expr::ScalarFunction(call) => PARTIAL.contains(&call.name()),
+        other => matches!(other, Expr::Negative(_)),
+    };
+    if !may_give_nan || !expr.get_type(schema)?.is_floating() {
+        return Ok(None);
+    }
+    // Once around a whole formula is enough.
+    let bare = |operand: Expr| {
+        Ok(PositiveNan::argument(&operand)
+            .cloned()
+            .map_or(Transformed::no(operand), Transformed::yes))
+    };
+    Ok(Some(PositiveNan::function().call(vec![expr.clone().map_children(bare)?.data])))
 }
 
 /// Windows, `DISTINCT` in aggregates, and `nullif` compare bit patterns. Adding zero turns -0.0 into 0.0.

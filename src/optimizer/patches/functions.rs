@@ -9,6 +9,7 @@ use datafusion::functions_nested::array_sum::ArraySum;
 use datafusion::functions_nested::cardinality::cardinality_udf;
 use datafusion::functions_nested::length::ArrayLength;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, cast, lit};
+use itertools::Itertools;
 
 use crate::functions::{ListLength, ListSum};
 
@@ -45,4 +46,15 @@ pub(crate) fn round_digits(expr: &Expr, _: &DFSchema) -> Result<Option<Expr>> {
         },
         _ => None,
     })
+}
+
+/// An aggregate that is ordered by one key twice panics. `DISTINCT ON` is planned as such aggregates.
+pub(crate) fn distinct_order_keys(expr: &Expr, _: &DFSchema) -> Result<Option<Expr>> {
+    let Expr::AggregateFunction(call) = expr else { return Ok(None) };
+    let keys = call.params.order_by.iter().unique_by(|key| &key.expr).cloned().collect_vec();
+    Ok((keys.len() < call.params.order_by.len()).then(|| {
+        let mut call = call.clone();
+        call.params.order_by = keys;
+        Expr::AggregateFunction(call)
+    }))
 }

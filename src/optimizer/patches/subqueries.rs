@@ -57,6 +57,10 @@ fn is_correlated(subquery: &Subquery) -> bool {
     !subquery.outer_ref_columns.is_empty()
 }
 
+fn reads_outer(plan: &LogicalPlan) -> Result<bool> {
+    plan.exists(|node| Ok(node.contains_outer_reference()))
+}
+
 fn with_plan(subquery: &Subquery, plan: LogicalPlanBuilder) -> Result<Subquery> {
     Ok(subquery.with_plan(Arc::new(plan.build()?)))
 }
@@ -74,8 +78,6 @@ fn is_total(plan: &LogicalPlan) -> bool {
 /// DataFusion lifts a condition on an outer column to the top of its subquery, also past operators whose
 /// results depend on it.
 fn check_correlation(plan: &LogicalPlan) -> Result<()> {
-    let reads_outer =
-        |input: &LogicalPlan| input.exists(|node| Ok(node.contains_outer_reference()));
     let obstacle = |node: &LogicalPlan| {
         Ok::<_, datafusion::error::DataFusionError>(match node {
             LogicalPlan::Window(window) if reads_outer(&window.input)? => Some("a window function"),
@@ -123,7 +125,7 @@ fn exists(test: &Exists) -> Result<Option<Expr>> {
     let found = match plan {
         _ if !is_correlated(&test.subquery) => return Ok(None),
         total if is_total(total) => lit(true),
-        LogicalPlan::Filter(having) if is_total(&having.input) => {
+        LogicalPlan::Filter(having) if is_total(&having.input) && reads_outer(&having.input)? => {
             let verdict = LogicalPlanBuilder::from(Arc::clone(&having.input))
                 .project([having.predicate.clone().alias("having")])?;
             Expr::ScalarSubquery(with_plan(&test.subquery, verdict)?).is_true()

@@ -1,10 +1,17 @@
 //! Where each distinct schema stores a scan's slots.
 
 use foldhash::HashMap;
+use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::footer::Leaf;
 use crate::scan::plan::request::ScanRequest;
 use crate::scan::plan::slots::{Slot, SlotSource};
+use crate::schema::ColumnLocation;
+
+const SCHEMAS_AT_ONCE: usize = 64;
+/// Less work than this is not worth another thread.
+const SLOTS_PER_TASK: usize = 16 << 10;
 
 /// Where the files of one schema store the slots.
 #[derive(Debug, Default)]
@@ -50,10 +57,8 @@ pub(crate) fn lay_out(request: &ScanRequest, slots: &[Slot], filter_slots: usize
             readers.entry(*column).or_default().push(at);
         }
     }
-    let mut layouts = Vec::new();
-    for (schema, locations) in request.locations(|_| !readers.is_empty()) {
-        layouts.resize_with(layouts.len().max(schema as usize + 1), Layout::default);
-        let Layout { leaves, locations: found } = &mut layouts[schema as usize];
+    let of_schema = |locations: Vec<ColumnLocation>| {
+        let (mut leaves, mut found) = (Vec::new(), Vec::new());
         // Where every file has its own schema, these are most of a scan's memory.
         leaves.reserve_exact(locations.len());
         found.reserve_exact(locations.len());
@@ -77,6 +82,18 @@ pub(crate) fn lay_out(request: &ScanRequest, slots: &[Slot], filter_slots: usize
             }
         }
         found.sort_unstable_by_key(|location| location.slot);
+        Layout { leaves, locations: found }
+    };
+    let mut layouts = Vec::new();
+    for schemas in &request.locations(|_| !readers.is_empty()).chunks(SCHEMAS_AT_ONCE) {
+        let (ids, locations): (Vec<_>, Vec<_>) = schemas.unzip();
+        let per_task = SLOTS_PER_TASK.div_ceil(slots.len().max(1));
+        let done: Vec<_> =
+            locations.into_par_iter().with_min_len(per_task).map(of_schema).collect();
+        for (schema, layout) in ids.into_iter().zip(done) {
+            layouts.resize_with(layouts.len().max(schema as usize + 1), Layout::default);
+            layouts[schema as usize] = layout;
+        }
     }
     layouts
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parquet::arrow::arrow_reader::RowSelection;
 
-use crate::decode::rows_that_may_hold;
+use crate::decode::{PageUse, rows_that_may_hold};
 use crate::error::Result;
 use crate::guard::guard;
 use crate::scan::plan::ScanPlan;
@@ -43,7 +43,13 @@ pub(crate) async fn select(
         let open = async { row_group.open(plan).await?.stream([chunk.bytes.clone()]).await };
         let bytes = Arc::new(open.await.map_err(|fault| row_group.failed(plan, fault))?);
         let kept = guard(|| {
-            let pages = row_group.pages(Some(&bytes), location.chunk, read, 0, false)?;
+            let pages = row_group.pages(
+                Some(&bytes),
+                location.chunk,
+                read,
+                0,
+                PageUse { is_sparse: false, is_searched: true },
+            )?;
             let physical = read.decoding.leaves[0].physical_type();
             rows_that_may_hold(pages, rows, physical, &values, chunk.is_mostly_dictionary)
         });

@@ -18,7 +18,7 @@ use itertools::Itertools;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use parquet::errors::ParquetError;
 
-use crate::decode::decoder;
+use crate::decode::{PageUse, decoder};
 use crate::error::{Error, Result};
 use crate::guard::guard;
 use crate::scan::plan::ScanPlan;
@@ -292,19 +292,14 @@ impl<'a> SlotReader<'a> {
         read: &SlotDecoding,
         batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader, ParquetError> {
-        let (part, is_sparse) = (Arc::<[_]>::from(part), self.selection.is_some());
+        let part = Arc::<[_]>::from(part);
+        let usage = PageUse { is_sparse: self.selection.is_some(), is_searched: false };
         let chunks = |leaf: usize| {
             let (row_groups, streamed) = (Arc::clone(&self.row_groups), self.streamed.clone());
             let (part, read) = (Arc::clone(&part), read.clone());
             (0..part.len()).map(move |at| {
                 let (row_group, location) = part[at];
-                row_groups[row_group].pages(
-                    streamed.as_ref(),
-                    location.chunk,
-                    &read,
-                    leaf,
-                    is_sparse,
-                )
+                row_groups[row_group].pages(streamed.as_ref(), location.chunk, &read, leaf, usage)
             })
         };
         let (location, SlotDecoding { decoding, fit, .. }) = (part[0].1, read);

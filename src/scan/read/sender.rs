@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::execution::memory_pool::MemoryReservation;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{Stream, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::batches::{batch_of, shrunk};
 use crate::error::Result;
-use crate::scan::memory::MemoryBudget;
+use crate::scan::memory::{MemoryBudget, Reservation};
 
 /// Sending waits while too many batches have not been taken.
 pub(crate) struct BatchSender {
@@ -18,8 +17,8 @@ pub(crate) struct BatchSender {
     /// One permit for each kilobyte that may wait.
     room: Arc<Semaphore>,
     capacity: u32,
-    budget: MemoryBudget,
-    reservation: MemoryReservation,
+    batch_bytes: u64,
+    reservation: Reservation,
 }
 
 impl BatchSender {
@@ -34,7 +33,7 @@ impl BatchSender {
             channel,
             room: Arc::new(Semaphore::new(capacity as usize)),
             capacity,
-            budget: budget.clone(),
+            batch_bytes: budget.batch_bytes,
             reservation: budget.reservation("marquetry scan"),
         };
         (sender, receiver.map(|(batch, _room)| batch))
@@ -42,15 +41,18 @@ impl BatchSender {
 
     /// Counts at least `bytes` against the memory limit until the unit ends.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
-        self.budget.require(&self.reservation, bytes)
+        self.reservation.grow_to(bytes)
     }
 
     pub async fn send(&self, mut batch: RecordBatch) -> Result<()> {
         // Text is a view of its page, so this counts the pages being decoded too.
         let mut bytes = buffer_bytes(&batch);
         self.reserve(bytes)?;
-        // Operators that keep the batch would keep, and be charged for, the whole of each page.
-        if bytes > 2 * self.budget.batch_bytes {
+        if bytes > 2 * self.batch_bytes {
+            // A decoder still holds its page while it decompresses the next.
+            let sizes = batch.columns().iter().map(|array| array.get_buffer_memory_size() as u64);
+            self.reserve(bytes + sizes.max().unwrap_or(0))?;
+            // Operators that keep the batch would keep, and be charged for, the whole of each page.
             let columns = batch.columns().iter().cloned().map(shrunk).collect();
             batch = batch_of(batch.schema_ref(), columns, batch.num_rows())?;
             bytes = buffer_bytes(&batch);

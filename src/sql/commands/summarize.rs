@@ -115,10 +115,11 @@ impl ColumnSummary {
         }
         if data_type.is_numeric() {
             let floats = cast(&values[0], &DataType::Float64)?;
-            sample.finite = floats.as_primitive::<Float64Type>().values().to_vec();
+            let floats = floats.as_primitive::<Float64Type>();
+            sample.finite = floats.values().to_vec();
             sample.finite.retain(|value| value.is_finite());
             let fresh = VarianceAccumulator::try_new(StatsType::Sample)?;
-            self.variance.get_or_insert(fresh).update_batch(&[floats])?;
+            self.variance.get_or_insert(fresh).merge_batch(&moments(floats))?;
         }
         sample.hashes = vec![0; values[0].len()];
         create_hashes(&values, &RandomState::default(), &mut sample.hashes)?;
@@ -146,6 +147,17 @@ impl ColumnSummary {
         }
         Ok(row)
     }
+}
+
+/// The state of a variance over `values`. The accumulator itself would divide once for each value.
+fn moments(values: &Float64Array) -> [ArrayRef; 3] {
+    // Counted from the first value, so that equal values have exactly that mean.
+    let first = values.values().first().copied().filter(|first| first.is_finite()).unwrap_or(0.0);
+    let mean = first
+        + values.values().iter().map(|value| value - first).sum::<f64>() / values.len() as f64;
+    let squares: f64 = values.values().iter().map(|value| (value - mean).powi(2)).sum();
+    let float = |value| Arc::new(Float64Array::from(vec![value])) as ArrayRef;
+    [Arc::new(UInt64Array::from(vec![values.len() as u64])), float(mean), float(squares)]
 }
 
 /// Interpolates as a t-digest of these values would.

@@ -30,9 +30,8 @@ pub(super) struct ColumnType {
 impl ColumnType {
     /// An empty field is NULL.
     pub fn add(&mut self, value: &str) {
-        if !value.is_empty()
-            && !(self.has_words && self.candidates.as_ref().is_some_and(Vec::is_empty))
-        {
+        let is_text = self.has_words && self.candidates.as_ref().is_some_and(Vec::is_empty);
+        if !value.is_empty() && !is_text {
             self.waiting.append_value(value);
             if self.waiting.len() == BATCH_VALUES {
                 self.narrow();
