@@ -10,12 +10,12 @@ use arrow::datatypes::{
     DecimalType, Field, FieldRef,
 };
 use arrow::error::ArrowError;
-use datafusion::common::{ScalarValue, internal_err};
+use datafusion::common::{ScalarValue, internal_datafusion_err, internal_err};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility,
+    Signature, Volatility, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
 use itertools::Itertools;
@@ -39,6 +39,17 @@ impl Arithmetic {
         Self::Binary(Operator::BitwiseShiftRight),
         Self::Negate,
     ];
+
+    /// One character for each of [`Self::ALL`].
+    const SYMBOLS: &str = "+-*/<>~";
+
+    fn symbol(self) -> Option<char> {
+        Self::SYMBOLS
+            .chars()
+            .zip(Self::ALL)
+            .find(|(_, step)| *step == self)
+            .map(|(symbol, _)| symbol)
+    }
 
     /// As SQL writes it, which is also how DataFusion names its column.
     fn show(self, operands: impl Iterator<Item = String>) -> String {
@@ -123,80 +134,119 @@ fn is_overflow(error: &DataFusionError) -> bool {
     matches!(error, DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::ArithmeticOverflow(_)))
 }
 
+/// DataFusion's work on nested calls grows with the cube of their depth, so a longer chain is one call.
+const MOST_NESTED: usize = 4;
+
+/// `checked('+*', a, b, c)` is `(a + b) * c`. Each binary step uses one more argument.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked {
-    arithmetic: Arithmetic,
-    name: String,
-    signature: Signature,
+struct Checked(Signature);
+
+pub(super) fn function() -> ScalarUDF {
+    Checked(Signature::variadic_any(Volatility::Immutable)).into()
 }
 
-/// The function for one of [`Arithmetic::ALL`]. Its arguments must have been coerced for the operator.
-pub(crate) fn checked(arithmetic: Arithmetic) -> ScalarUDF {
-    let name = match arithmetic {
-        Arithmetic::Binary(operator) => format!("checked_{operator:?}").to_lowercase(),
-        Arithmetic::Negate => "checked_negate".to_owned(),
-    };
-    Checked { arithmetic, name, signature: Signature::variadic_any(Volatility::Immutable) }.into()
+/// The steps and the operands of `expr`, if it is such a call.
+fn as_checked(expr: &Expr) -> Option<(&str, &[Expr])> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let (steps, operands) =
+        call.args.split_first().filter(|_| call.func.inner().is::<Checked>())?;
+    Some((steps.as_literal()?.try_as_str()??, operands))
 }
 
-impl Checked {
-    /// The error that shows the first row of `call` that overflows.
-    fn overflow(&self, call: &ScalarFunctionArgs) -> Result<Error> {
-        let arrays = ColumnarValue::values_to_arrays(&call.args)?;
-        let row = |at: usize| arrays.iter().map(move |array| array.slice(at, 1));
-        let fails =
-            |at: &usize| self.arithmetic.evaluate(&row(*at).map(Into::into).collect_vec()).is_err();
-        let at = (0..arrays[0].len()).find(fails).unwrap_or(0);
-        let values = row(at).map(|value| {
-            arrow::util::display::array_value_to_string(&value, 0).unwrap_or_default()
-        });
-        Ok(Error::Overflow {
-            operation: self.arithmetic.show(values),
-            data_type: brief_type(call.return_type()),
-        })
+/// One of [`Arithmetic::ALL`] on `operands`, which must have been coerced for the operator.
+pub(crate) fn checked(arithmetic: Arithmetic, operands: &[&Expr]) -> Expr {
+    let chain =
+        std::iter::successors(as_checked(operands[0]), |(_, inner)| as_checked(inner.first()?));
+    let is_long = chain.map(|(steps, _)| steps.len()).sum::<usize>() > MOST_NESTED;
+    let (earlier, left) = as_checked(operands[0])
+        .filter(|_| is_long)
+        .unwrap_or(("", std::slice::from_ref(operands[0])));
+    let steps: String = earlier.chars().chain(arithmetic.symbol()).collect();
+    let operands = left.iter().chain(operands[1..].iter().copied()).cloned();
+    function().call([lit(steps)].into_iter().chain(operands).collect())
+}
+
+/// The error that shows the first row of `operands` that overflows.
+fn overflow(arithmetic: Arithmetic, operands: &[ColumnarValue]) -> Result<Error> {
+    let arrays = ColumnarValue::values_to_arrays(operands)?;
+    let row = |at: usize| arrays.iter().map(move |array| array.slice(at, 1));
+    let fails = |at: &usize| arithmetic.evaluate(&row(*at).map(Into::into).collect_vec()).is_err();
+    let at = (0..arrays[0].len()).find(fails).unwrap_or(0);
+    let values = row(at)
+        .map(|value| arrow::util::display::array_value_to_string(&value, 0).unwrap_or_default());
+    let types = operands.iter().map(ColumnarValue::data_type).collect_vec();
+    Ok(Error::Overflow {
+        operation: arithmetic.show(values),
+        data_type: brief_type(&result_type(arithmetic, &types)?),
+    })
+}
+
+fn result_type(arithmetic: Arithmetic, operands: &[DataType]) -> Result<DataType> {
+    match (arithmetic, operands) {
+        (Arithmetic::Binary(operator), [a, b]) => {
+            BinaryTypeCoercer::new(a, &operator, b).get_result_type()
+        }
+        (Arithmetic::Negate, [only]) => Ok(only.clone()),
+        _ => internal_err!("{arithmetic:?} was given {} operands", operands.len()),
     }
+}
+
+/// Runs `apply` for each of `steps`, on the result so far and the step's own operand.
+fn fold<T>(
+    steps: Option<&ScalarValue>,
+    mut operands: impl Iterator<Item = T>,
+    apply: impl Fn(Arithmetic, Vec<T>) -> Result<T>,
+) -> Result<T> {
+    let malformed = || internal_datafusion_err!("checked arithmetic has the wrong arguments");
+    let steps = steps.and_then(|steps| steps.try_as_str()?).ok_or_else(malformed)?;
+    let first = operands.next().ok_or_else(malformed)?;
+    steps.chars().try_fold(first, |so_far, symbol| {
+        let step = Arithmetic::ALL[Arithmetic::SYMBOLS.find(symbol).ok_or_else(malformed)?];
+        let own = operands.by_ref().take(usize::from(step != Arithmetic::Negate));
+        apply(step, [so_far].into_iter().chain(own).collect())
+    })
 }
 
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
-        &self.name
+        "checked"
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        Ok(self
-            .arithmetic
-            .show(arguments.iter().map(|argument| argument.schema_name().to_string())))
+        let names = arguments.iter().skip(1).map(|argument| argument.schema_name().to_string());
+        let steps = arguments.first().and_then(Expr::as_literal);
+        fold(steps, names, |step, names| Ok(step.show(names.into_iter())))
     }
 
     fn signature(&self) -> &Signature {
-        &self.signature
+        &self.0
     }
 
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        match (self.arithmetic, arguments) {
-            (Arithmetic::Binary(operator), [a, b]) => {
-                BinaryTypeCoercer::new(a, &operator, b).get_result_type()
-            }
-            (Arithmetic::Negate, [only]) => Ok(only.clone()),
-            _ => internal_err!("{} was given {} arguments", self.name, arguments.len()),
-        }
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type of checked arithmetic depends on its steps")
     }
 
-    fn return_field_from_args(&self, arguments: ReturnFieldArgs<'_>) -> Result<FieldRef> {
-        let fields = arguments.arg_fields;
-        let data_type =
-            self.return_type(&fields.iter().map(|field| field.data_type().clone()).collect_vec())?;
-        Ok(Arc::new(Field::new(
-            &self.name,
-            data_type,
-            fields.iter().any(|field| field.is_nullable()),
-        )))
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        let fields = || call.arg_fields.iter().skip(1);
+        let steps = call.scalar_arguments.first().copied().flatten();
+        let types = fields().map(|field| field.data_type().clone());
+        let data_type = fold(steps, types, |step, types| match &types[..] {
+            [a, b] if a == b && a.is_integer() => Ok(a.clone()),
+            _ => result_type(step, &types),
+        })?;
+        let is_nullable = fields().any(|field| field.is_nullable());
+        Ok(Arc::new(Field::new(self.name(), data_type, is_nullable)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        match self.arithmetic.evaluate(&call.args) {
-            Err(error) if is_overflow(&error) => Err(self.overflow(&call)?.into()),
+        let mut arguments = call.args.into_iter();
+        let steps = match arguments.next() {
+            Some(ColumnarValue::Scalar(steps)) => Some(steps),
+            _ => None,
+        };
+        fold(steps.as_ref(), arguments, |step, operands| match step.evaluate(&operands) {
+            Err(error) if is_overflow(&error) => Err(overflow(step, &operands)?.into()),
             outcome => outcome,
-        }
+        })
     }
 }

@@ -28,15 +28,16 @@ use {
 /// The scalar functions that marquetry puts into plans, which whoever decodes one must know.
 #[cfg(feature = "proto")]
 pub(crate) fn scalar_functions() -> Vec<Arc<ScalarUDF>> {
-    let plain = [
+    let all = [
         ColumnVector::new().into(),
         ListLength::new().into(),
         ListSum::new().into(),
         opaque::function(),
         PositiveNan::function(),
         comparable_interval(),
+        checked_arithmetic::function(),
     ];
-    plain.into_iter().chain(Arithmetic::ALL.map(checked)).map(Arc::new).collect()
+    all.map(Arc::new).into()
 }
 
 /// The aggregate functions that marquetry puts into plans.

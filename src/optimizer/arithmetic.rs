@@ -39,7 +39,7 @@ pub(super) fn checked_operators(expr: &Expr, schema: &DFSchema) -> Result<Option
         ),
         _ => false,
     };
-    Ok(may_overflow.then(|| checked(arithmetic).call(operands.into_iter().cloned().collect())))
+    Ok(may_overflow.then(|| checked(arithmetic, &operands)))
 }
 
 pub(super) fn checked_sums(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {

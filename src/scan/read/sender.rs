@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{Stream, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -10,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::batches::{batch_of, shrunk};
 use crate::error::Result;
 use crate::scan::memory::{MemoryBudget, Reservation};
+use crate::scan::plan::has_varying_width;
 
 /// Sending waits while too many batches have not been taken.
 pub(crate) struct BatchSender {
@@ -50,8 +52,10 @@ impl BatchSender {
         self.reserve(bytes)?;
         if bytes > 2 * self.batch_bytes {
             // A decoder still holds its page while it decompresses the next.
-            let sizes = batch.columns().iter().map(|array| array.get_buffer_memory_size() as u64);
-            self.reserve(bytes + sizes.max().unwrap_or(0))?;
+            let views = batch.columns().iter().filter(|array| has_varying_width(array.data_type()));
+            let pages =
+                views.filter_map(|array| array.to_data().buffers().iter().map(Buffer::len).max());
+            self.reserve(2 * pages.max().unwrap_or(0) as u64)?;
             // Operators that keep the batch would keep, and be charged for, the whole of each page.
             let columns = batch.columns().iter().cloned().map(shrunk).collect();
             batch = batch_of(batch.schema_ref(), columns, batch.num_rows())?;
