@@ -16,6 +16,9 @@ use crate::storage::SpillSpace;
 
 /// Deeply nested columns and long expressions are handled by recursion.
 const STACK_BYTES: usize = 32 << 20;
+/// Up to a quarter of the memory limit is left for what the pool does not count: the program, and the
+/// batches between operators.
+const MOST_UNCOUNTED: usize = 128 << 20;
 
 /// What statements may use of the machine.
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,7 +56,8 @@ impl Resources {
     /// A new context within these limits, with the configuration of [`Session::config`](crate::Session::config).
     pub fn context(&self) -> Result<SessionContext> {
         let limit = self.memory_limit.unwrap_or_else(default_memory_limit) as usize;
-        let pool = TrackConsumersPool::new(FairSpillPool::new(limit), NonZeroUsize::MIN);
+        let counted = limit - (limit / 4).min(MOST_UNCOUNTED);
+        let pool = TrackConsumersPool::new(FairSpillPool::new(counted), NonZeroUsize::MIN);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(pool))
             .with_disk_manager_builder(
@@ -90,7 +94,7 @@ fn not_started(threads: usize, error: &dyn std::error::Error) -> Error {
     Error::statement(format!("cannot start {threads} threads: {error}"))
 }
 
-/// The rest is for what the pool does not count: batches in flight, footers and the system.
+/// The rest is for footers and the system.
 fn default_memory_limit() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());

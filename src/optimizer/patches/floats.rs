@@ -35,12 +35,14 @@ pub(crate) fn computed_nans(expr: &Expr, schema: &DFSchema) -> Result<Option<Exp
         "acos", "acosh", "asin", "atanh", "cos", "cot", "ln", "log", "log10", "log2", "power",
         "sin", "sqrt", "tan",
     ];
-    let may_give_nan = match expr {
-        Expr::BinaryExpr(binary) => binary.op.is_numerical_operators(),
-        Expr::ScalarFunction(call) => PARTIAL.contains(&call.name()),
-        other => matches!(other, Expr::Negative(_)),
+    // The last operand has the type of the result, and is the short one in a chain.
+    let typed = match expr {
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => &binary.right,
+        Expr::ScalarFunction(call) if PARTIAL.contains(&call.name()) => expr,
+        Expr::Negative(value) => value,
+        _ => return Ok(None),
     };
-    if !may_give_nan || !expr.get_type(schema)?.is_floating() {
+    if !typed.get_type(schema)?.is_floating() {
         return Ok(None);
     }
     // Once around a whole formula is enough.

@@ -100,6 +100,11 @@ fn read(
     let mut rows =
         csv::ReaderBuilder::new().delimiter(separator).from_reader(Read::chain(&sample[..], text));
     let header = rows.headers().map_err(explain)?.clone();
+    if let Some(twice) = header.iter().duplicates().next() {
+        return Err(format!(
+            "line 1 names the column \"{twice}\" twice\n  hint: start the file with one line of distinct names"
+        ));
+    }
     let mut columns = match known {
         _ if header.is_empty() => return Ok(known),
         Some(known) if known.header != header => {
