@@ -22,8 +22,10 @@ use rayon::prelude::*;
 
 pub(crate) use self::entries::entries_of;
 pub(crate) use self::inspect::{FooterReader, Inspector, Seen};
+pub(crate) use self::listing::Address;
+#[cfg(feature = "cluster")]
+pub(crate) use self::listing::Listed;
 use self::listing::list;
-pub(crate) use self::listing::{Address, Listed};
 pub(crate) use self::location::{Root, absolute, is_remote, partition_suffix, stem};
 #[cfg(feature = "cluster")]
 pub(crate) use self::names::Role;

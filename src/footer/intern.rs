@@ -98,7 +98,7 @@ impl SchemaSet {
     }
 
     /// A set of no schemas, with only `definitions`, which are numbered in their order.
-    #[cfg(feature = "cluster")]
+    #[cfg(feature = "proto")]
     pub fn only(&self, definitions: impl IntoIterator<Item = DefId>) -> Self {
         let mut kept = Self::default();
         definitions.into_iter().for_each(|id| _ = kept.push(&self.raw(id)));

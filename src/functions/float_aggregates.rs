@@ -26,6 +26,7 @@ pub(crate) enum FloatAggregate {
 }
 
 impl FloatAggregate {
+    #[cfg(feature = "proto")]
     pub const ALL: [Self; 4] =
         [Self::GroupedMin, Self::GroupedMax, Self::SlidingSum, Self::SlidingAverage];
 

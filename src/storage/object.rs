@@ -41,7 +41,7 @@ impl Object {
         Self { remote, key, etag, stamp, tail: Mutex::default(), whole_only: false }
     }
 
-    #[cfg(feature = "cluster")]
+    #[cfg(feature = "proto")]
     pub fn etag(&self) -> Option<String> {
         self.etag.clone()
     }

@@ -23,7 +23,7 @@ pub(super) struct ColumnType {
     candidates: Option<Vec<DataType>>,
     /// Whether some value is no number at all.
     has_words: bool,
-    /// A number with a point that a float would not give back, such as `1.10`.
+    /// A number that a float would not give back, such as `1.10`.
     unlike_a_float: Option<String>,
 }
 
@@ -71,11 +71,11 @@ impl ColumnType {
         self.has_words = self.has_words || values().any(|value| value.parse::<f64>().is_err());
         if !self.has_words && self.unlike_a_float.is_none() && !candidates.contains(&Float64) {
             self.unlike_a_float =
-                values().find(|value| value.contains('.') && !is_float(value)).map(str::to_owned);
+                values().find(|value| !is_float(value) && !is_code(value)).map(str::to_owned);
         }
     }
 
-    /// The type. For text that looks like numbers with a point, also the value that kept it so.
+    /// The type. For text that looks like numbers, also the value that kept it so.
     pub fn finish(mut self) -> (DataType, Option<String>) {
         self.narrow();
         match self.candidates.into_iter().flatten().next() {
@@ -93,6 +93,11 @@ fn digits(text: &str) -> Option<(&str, &str)> {
     let is_plain =
         !whole.is_empty() && (whole == "0" || !whole.starts_with('0')) && !unsigned.ends_with('.');
     (are_digits && is_plain).then_some((whole, fraction))
+}
+
+/// Whole numbers that keep their zeros or their length are surely meant as text, and need no notice.
+fn is_code(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn is_float(text: &str) -> bool {
