@@ -26,7 +26,8 @@ pub(crate) fn outer_reference_types(plan: LogicalPlan, config: &ConfigOptions) -
         }
         let coerced = node.inputs().into_iter().map(|input| TypeCoercion::new().analyze(input.clone(), config));
         let outer = merge_schema(&coerced.collect::<Result<Vec<_>>>()?.iter().collect::<Vec<_>>());
-        node.map_subqueries(|subquery| subquery.transform_up_with_subqueries(|inner| retype(inner, &outer)))
+        // A subquery further in has its own outer columns, which may have the same names.
+        node.map_subqueries(|subquery| subquery.transform_up(|inner| retype(inner, &outer)))
     })
 }
 
