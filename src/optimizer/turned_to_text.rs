@@ -164,9 +164,10 @@ fn of_scan(scan: &TableScan) -> Vec<Traces> {
         }
         _ => Vec::new(),
     };
-    scan.projection
-        .as_ref()
-        .map_or(all.clone(), |columns| columns.iter().map(|at| all[*at].clone()).collect())
+    match &scan.projection {
+        Some(columns) => columns.iter().map(|at| all[*at].clone()).collect(),
+        None => all,
+    }
 }
 
 impl Scope<'_> {
@@ -250,7 +251,6 @@ impl Scope<'_> {
     /// Checks one part of an expression, whose own parts have been checked.
     fn check(&self, expr: Expr) -> Result<Transformed<Expr>> {
         use Operator::*;
-        let refuse_all = |keys: &[Sort]| keys.iter().try_for_each(|key| self.refuse(&key.expr));
         let refuse_operands = || {
             expr.apply_children(|operand| {
                 self.refuse(operand).map(|()| TreeNodeRecursion::Continue)
@@ -273,22 +273,12 @@ impl Scope<'_> {
             })
             | Expr::Between(_)
             | Expr::Negative(_) => refuse_operands()?,
-            Expr::ScalarFunction(call) if ORDERING.contains(&call.name()) => refuse_operands()?,
+            Expr::ScalarFunction(call) => self.check_call(call.name(), &call.args, &[])?,
             Expr::AggregateFunction(call) => {
-                refuse_all(&call.params.order_by)?;
-                call.params
-                    .args
-                    .iter()
-                    .filter(|_| ORDERING.contains(&call.func.name()))
-                    .try_for_each(|value| self.refuse(value))?
+                self.check_call(call.func.name(), &call.params.args, &call.params.order_by)?
             }
             Expr::WindowFunction(call) => {
-                refuse_all(&call.params.order_by)?;
-                call.params
-                    .args
-                    .iter()
-                    .filter(|_| ORDERING.contains(&call.fun.name()))
-                    .try_for_each(|value| self.refuse(value))?
+                self.check_call(call.fun.name(), &call.params.args, &call.params.order_by)?
             }
             Expr::Exists(exists) => _ = self.of_subquery(&exists.subquery.subquery)?,
             Expr::InSubquery(test) => {
@@ -307,6 +297,12 @@ impl Scope<'_> {
         let Some(operands) = self.as_comparable(equated)? else { return Ok(Transformed::no(expr)) };
         let mut operands = operands.into_iter();
         expr.map_children(|old| Ok(Transformed::yes(operands.next().unwrap_or(old))))
+    }
+
+    /// Checks the values that a call puts in order: its sort keys, and for some functions its arguments.
+    fn check_call(&self, name: &str, arguments: &[Expr], order: &[Sort]) -> Result<()> {
+        let ordered = if ORDERING.contains(&name) { arguments } else { &[] };
+        order.iter().map(|key| &key.expr).chain(ordered).try_for_each(|value| self.refuse(value))
     }
 
     /// Checks a comparison of `value` with the rows of `subquery`.
